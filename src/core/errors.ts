@@ -1,0 +1,24 @@
+export type ErrorCode =
+  'invalid_config' | 'invalid_input' | 'conflict' | 'not_found' | 'redis_unavailable' | 'redis_full' | 'closed';
+
+/** A failure that the caller can put right. The message names the cause and the way out. */
+export class TurnmillError extends Error {
+  override readonly name = 'TurnmillError';
+
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+  }
+}
+
+/** Never throws, whatever was thrown. */
+export function messageOf(thrown: unknown): string {
+  try {
+    return thrown instanceof Error ? String(thrown.message) : String(thrown);
+  } catch {
+    return '';
+  }
+}

@@ -1,0 +1,61 @@
+import type { BetaContentBlockParam, BetaMessageParam } from '@anthropic-ai/sdk/resources/beta/messages/messages';
+import { TurnmillError } from './errors.js';
+import { LIMITS } from './limits.js';
+
+export type Message = BetaMessageParam;
+export type Block = BetaContentBlockParam;
+
+/** A prompt, the blocks of one user message, or a conversation that ends on a user message. */
+export type RunInput = string | readonly Block[] | readonly Message[];
+
+function refuse(problem: string): never {
+  throw new TurnmillError('invalid_input', problem);
+}
+
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+export function isTooDeep(value: unknown, depth = 0): boolean {
+  if (typeof value !== 'object' || value === null) return false;
+  return depth >= LIMITS.nesting || Object.values(value).some((inner) => isTooDeep(inner, depth + 1));
+}
+
+function checkContent(content: unknown, where: string): void {
+  if (typeof content === 'string') {
+    if (content.trim() === '') refuse(`${where} is empty. Give it some text.`);
+    return;
+  }
+  if (!Array.isArray(content) || content.length === 0) refuse(`${where} must be text or a list of content blocks.`);
+  content.forEach((block: unknown, index) => {
+    const name = `Block ${index + 1} of ${where.toLowerCase()}`;
+    if (!isRecord(block) || typeof block.type !== 'string') refuse(`${name} needs a "type", such as "text".`);
+    if (block.type === 'text') checkContent(typeof block.text === 'string' ? block.text : '', name);
+  });
+}
+
+/** Checks what a user submits and gives the opening messages of its run. */
+export function toMessages(input: unknown): Message[] {
+  if (isTooDeep(input)) refuse(`The input is circular or nested over ${LIMITS.nesting} levels deep. Flatten it.`);
+  if (!Array.isArray(input) || !isRecord(input[0]) || !('role' in input[0])) {
+    checkContent(input, 'The prompt');
+    return [{ role: 'user', content: input as Message['content'] }];
+  }
+  const messages = input.map((message: unknown, index) => {
+    if (!isRecord(message) || !['user', 'assistant', 'system'].includes(message.role as string)) {
+      refuse(`Message ${index + 1} needs the role "user" or "assistant".`);
+    }
+    checkContent(message.content, `Message ${index + 1}`);
+    return message as unknown as Message;
+  });
+  if (messages[0]?.role === 'system') refuse('The first message has the role "system". Pass its text as "system".');
+  if (messages.at(-1)?.role === 'assistant') refuse('The last message is the assistant\'s. End on a "user" message.');
+  return messages;
+}
+
+export function checkId(id: unknown, what: string): string {
+  if (typeof id !== 'string' || id === '' || id.length > LIMITS.idChars || /[\p{Cc}\p{Cs}]/u.test(id)) {
+    refuse(`${what} must be text of 1 to ${LIMITS.idChars} characters, with no control characters.`);
+  }
+  return id;
+}

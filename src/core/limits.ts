@@ -1,0 +1,13 @@
+const MB = 1_000_000;
+
+/** What Turnmill refuses beyond. The sizes sit just under what one Messages API request can carry. */
+export const LIMITS = {
+  idChars: 256,
+  inputBytes: 30 * MB,
+  contextBytes: MB,
+  storedResultChars: 10 * MB,
+  mediaBytesPerTurn: 24 * MB,
+  callsPerTurn: 1000,
+  nesting: 200,
+  batchRows: 2_000_000,
+} as const;

@@ -1,0 +1,64 @@
+import type { Json } from './json.js';
+
+export type FinalStatus = 'succeeded' | 'failed' | 'canceled';
+export type RunStatus = 'queued' | 'running' | 'waiting' | FinalStatus;
+
+export type RunErrorCode =
+  | 'max_turns'
+  | 'max_cost'
+  | 'timeout'
+  | 'max_tokens'
+  | 'refusal'
+  | 'context_window'
+  | 'invalid_output'
+  | 'server_timeout'
+  | 'unknown_stop_reason'
+  | 'model_error'
+  | 'model_unavailable'
+  | 'repeated_failure'
+  | 'worker_crashed'
+  | 'canceled';
+
+export interface RunError {
+  code: RunErrorCode;
+  message: string;
+}
+
+export interface Usage {
+  inputTokens: number;
+  outputTokens: number;
+  cacheReadTokens: number;
+  cacheWriteTokens: number;
+}
+
+export interface RunResult<Output = Json> {
+  /** The row's id in a batch, and otherwise the run's. */
+  id: string;
+  runId: string;
+  status: FinalStatus;
+  text: string;
+  output: Output | null;
+  error: RunError | null;
+  turns: number;
+  toolErrors: number;
+  usage: Usage;
+  /** Null when the model's price is not known. */
+  costUsd: number | null;
+  /** Present when the last reply had no text, so that `text` comes from an earlier one. */
+  emptyEnding?: true;
+}
+
+export const NO_USAGE: Usage = { inputTokens: 0, outputTokens: 0, cacheReadTokens: 0, cacheWriteTokens: 0 };
+
+export function addUsage(a: Usage, b: Usage): Usage {
+  return {
+    inputTokens: a.inputTokens + b.inputTokens,
+    outputTokens: a.outputTokens + b.outputTokens,
+    cacheReadTokens: a.cacheReadTokens + b.cacheReadTokens,
+    cacheWriteTokens: a.cacheWriteTokens + b.cacheWriteTokens,
+  };
+}
+
+export function isFinal(status: RunStatus): status is FinalStatus {
+  return status === 'succeeded' || status === 'failed' || status === 'canceled';
+}
