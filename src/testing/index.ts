@@ -1,0 +1,6 @@
+export type { ErrorOptions } from './errors.js';
+export type { RecordedRequest, Stats, TokenTotals } from './journal.js';
+export type { Script, ScriptRequest, StepFunction, ToolResult } from './script.js';
+export { type ScriptedModel, type ScriptedModelOptions, startScriptedModel } from './server.js';
+export { type Content, fault, type ReplyOptions, raw, reply, type Step, thinking, toolUse } from './steps.js';
+export type { Block, Message, RequestBody, Usage } from './wire.js';

@@ -1,0 +1,32 @@
+export interface ModelTraits {
+  takesForcedTool: boolean;
+  takesPrefill: boolean;
+  refusedThinking: string[];
+  minCacheTokens: number;
+  maxImages: number;
+}
+
+/** A name that is not a Claude model's has no version, so every comparison fails and nothing is refused for it. */
+export function traitsOf(model: string): ModelTraits {
+  const [, family, major, minor] = /claude-([a-z]+)-(\d+)(?:-(\d)(?!\d))?/.exec(model) ?? [];
+  const version = Number(`${major}.${minor ?? 0}`);
+  const isFableOrMythos = family === 'fable' || family === 'mythos';
+  const isOpusOrSonnet55 = version === 5.5 && (family === 'opus' || family === 'sonnet');
+  return {
+    takesForcedTool: !(isOpusOrSonnet55 || (isFableOrMythos && version >= 5.1)),
+    takesPrefill: !(version >= 4.6),
+    refusedThinking: [
+      ...(version >= 4.7 ? ['enabled'] : []),
+      ...(version <= 4.5 ? ['adaptive'] : []),
+      ...(isFableOrMythos || isOpusOrSonnet55 ? ['disabled'] : []),
+    ],
+    minCacheTokens: minCacheTokens(family, version),
+    maxImages: version <= 4.5 ? 100 : 600,
+  };
+}
+
+function minCacheTokens(family: string | undefined, version: number): number {
+  if (version >= 5) return family === 'sonnet' && version === 5 ? 1024 : 512;
+  if (family === 'opus' && version === 4.7) return 2048;
+  return family !== 'sonnet' && (version === 4.5 || version === 4.6) ? 4096 : 1024;
+}

@@ -1,0 +1,85 @@
+import { refuse } from '../errors.js';
+import { traitsOf } from '../models.js';
+import { type Block, blocksOf, isBlankText, isCall, type RequestBody, type Turn } from '../wire.js';
+
+const IMAGE_TYPES: unknown[] = ['image/jpeg', 'image/png', 'image/gif', 'image/webp'];
+const MAX_IMAGE_BYTES = 10 * 1024 * 1024;
+const MAX_BREAKPOINTS = 4;
+
+export function checkContent(body: RequestBody, turns: Turn[]): void {
+  for (const [index, { role, content }] of body.messages.entries()) {
+    if (content.length === 0 && !(role === 'assistant' && index === body.messages.length - 1)) {
+      refuse(
+        `messages.${index}: all messages must have non-empty content except for the optional final assistant message`,
+      );
+    }
+  }
+  const system = blocksOf(body.system);
+  for (const [index, block] of system.entries()) checkBlock(block, `system.${index}`, false);
+  for (const [index, { role, blocks }] of turns.entries()) {
+    const allowsWhitespace = role === 'assistant' && blocks.some(isCall);
+    for (const [at, block] of blocks.entries()) checkBlock(block, `messages.${index}.content.${at}`, allowsWhitespace);
+  }
+  const blocks = everyBlock(turns);
+  const { maxImages } = traitsOf(body.model);
+  if (blocks.filter((block) => block.type === 'image').length > maxImages) {
+    refuse(`messages: at most ${maxImages} images are allowed in a request to this model`);
+  }
+  const breakpoints = [body, ...(body.tools ?? []), ...system, ...blocks].filter((item) => item.cache_control).length;
+  if (breakpoints > MAX_BREAKPOINTS) {
+    refuse(`A maximum of ${MAX_BREAKPOINTS} blocks with cache_control may be provided. Found ${breakpoints}.`);
+  }
+}
+
+/** The blocks of all messages, with those inside tool results. */
+export function everyBlock(turns: Turn[]): Block[] {
+  const blocks: Block[] = [];
+  for (const turn of turns) {
+    for (const block of turn.blocks) {
+      blocks.push(block);
+      if (block.type === 'tool_result') for (const inner of blocksOf(block.content)) blocks.push(inner);
+    }
+  }
+  return blocks;
+}
+
+function checkBlock(block: Block, path: string, allowsWhitespace: boolean): void {
+  if (block.type === 'text' && block.text === '') refuse(`${path}: text content blocks must be non-empty`);
+  if (isBlankText(block) && !allowsWhitespace) refuse(`${path}: text content blocks must contain non-whitespace text`);
+  if (block.type === 'thinking' && block.signature === '')
+    refuse(`${path}: Invalid \`signature\` in \`thinking\` block`);
+  if (block.type === 'image') checkImage(block, `${path}.image.source`);
+  if (block.type === 'tool_result') checkResult(block, `${path}.tool_result`);
+}
+
+function checkImage({ source }: Block, path: string): void {
+  if (!source) refuse(`${path}: Field required`);
+  if (source.type !== 'base64') return;
+  if (!IMAGE_TYPES.includes(source.media_type)) {
+    refuse(`${path}.base64.media_type: Input should be one of ${IMAGE_TYPES.join(', ')}`);
+  }
+  if (!source.data) refuse(`${path}.base64: image cannot be empty`);
+  if (source.data.length > MAX_IMAGE_BYTES) refuse(`${path}.base64: image exceeds 10 MB maximum`);
+}
+
+function checkResult(result: Block, path: string): void {
+  if (result.status !== undefined && result.is_error !== undefined) {
+    refuse(`${path}: \`status\` and \`is_error\` cannot be sent together`);
+  }
+  const content = blocksOf(result.content);
+  if (result.is_error || result.status === 'failed') {
+    if (content.every(isBlankText)) refuse(`${path}: content cannot be empty if \`is_error\` is true`);
+    if (content.some((block) => block.type !== 'text')) {
+      refuse(`${path}: all content must be type \`text\` if \`is_error\` is true`);
+    }
+  }
+  if (typeof result.content === 'string') return;
+  for (const [index, block] of content.entries()) {
+    if (block.cache_control) {
+      refuse(
+        `${path}.content.${index}: cache_control may not be specified within \`tool_result.content\`. Place it on the \`tool_result\`.`,
+      );
+    }
+    checkBlock(block, `${path}.content.${index}`, false);
+  }
+}

@@ -1,0 +1,75 @@
+import { refuse } from '../errors.js';
+import { isObject, type RequestBody, type ToolDefinition } from '../wire.js';
+
+export const TOOL_NAME = /^[a-zA-Z0-9_-]{1,128}$/;
+const STRICT_LIMITS = { tools: 20, 'optional parameters': 24, 'union parameters': 16 };
+const BOUNDS = 'minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength maxItems'.split(' ');
+
+type Schema = Record<string, unknown>;
+type StrictCounts = typeof STRICT_LIMITS;
+
+export function checkTools(body: RequestBody): void {
+  const names = new Set<string>();
+  const counts: StrictCounts = { tools: 0, 'optional parameters': 0, 'union parameters': 0 };
+  for (const [index, tool] of (body.tools ?? []).entries()) {
+    if ((tool.type ?? 'custom') === 'custom') checkCustomTool(tool, `tools.${index}.custom`, counts);
+    if (tool.name === undefined) continue;
+    if (names.has(tool.name)) refuse(`tools: Tool names must be unique. Found more than one \`${tool.name}\`.`);
+    names.add(tool.name);
+  }
+  for (const what of Object.keys(counts) as (keyof StrictCounts)[]) {
+    if (counts[what] > STRICT_LIMITS[what]) {
+      refuse(`tools: strict mode allows at most ${STRICT_LIMITS[what]} ${what}. Found ${counts[what]}.`);
+    }
+  }
+}
+
+function checkCustomTool(
+  { name, input_schema: schema, strict }: ToolDefinition,
+  path: string,
+  counts: StrictCounts,
+): void {
+  if (typeof name !== 'string' || !TOOL_NAME.test(name)) {
+    refuse(`${path}.name: String should match pattern '${TOOL_NAME.source}'`);
+  }
+  if (!isObject(schema)) refuse(`${path}.input_schema: Field required`);
+  if (schema.anyOf || schema.oneOf || schema.allOf) {
+    refuse(`${path}.input_schema: input_schema does not support oneOf, allOf, or anyOf at the top level`);
+  }
+  if (schema.type !== 'object') refuse(`${path}.input_schema.type: Input should be 'object'`);
+  if (strict) checkStrictSchema(schema, `${path}.input_schema`, counts);
+}
+
+function checkStrictSchema(root: Schema, path: string, counts: StrictCounts): void {
+  const unsupported = (what: string): never => refuse(`${path}: strict mode does not support ${what}`);
+  const entered = new Set<Schema>();
+  const finished = new Set<Schema>();
+  const visit = (schema: unknown): void => {
+    if (!isObject(schema) || finished.has(schema)) return;
+    if (entered.has(schema)) unsupported('recursive schemas');
+    entered.add(schema);
+    for (const bound of BOUNDS) if (bound in schema) unsupported(`'${bound}'`);
+    if (Number(schema.minItems) > 1) unsupported("'minItems' above 1");
+    if (schema.type === 'object' && schema.additionalProperties !== false) {
+      unsupported("an object without 'additionalProperties: false'");
+    }
+    if (typeof schema.$ref === 'string')
+      visit(resolve(root, schema.$ref) ?? unsupported(`the reference ${schema.$ref}`));
+    const required = new Set([schema.required].flat());
+    for (const [name, property] of Object.entries(isObject(schema.properties) ? schema.properties : {})) {
+      if (!required.has(name)) counts['optional parameters']++;
+      if (isObject(property) && (property.anyOf || Array.isArray(property.type))) counts['union parameters']++;
+      visit(property);
+    }
+    for (const child of [schema.items, schema.anyOf, schema.allOf, schema.oneOf].flat()) visit(child);
+    finished.add(schema);
+  };
+  counts.tools++;
+  visit(root);
+}
+
+function resolve(root: Schema, reference: string): unknown {
+  const [start, ...keys] = reference.split('/');
+  if (start !== '#') return undefined;
+  return keys.reduce<unknown>((node, key) => (isObject(node) ? node[key] : undefined), root);
+}
