@@ -1,9 +1,38 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { setTimeout } from 'node:timers/promises';
-import { type ApiError, Refusal, refuse } from './errors.js';
+import { ApiError, Refusal, refuse } from './errors.js';
 
 export const MEGABYTE = 1024 * 1024;
 const ESCAPED_SURROGATE = /\\ud[89a-f]/i;
+
+export interface Exchange {
+  request: IncomingMessage;
+  response: ServerResponse;
+  /** What stood for `:id` in the route. */
+  id: string;
+  query: URLSearchParams;
+}
+
+/** A handler returns the JSON to send, or nothing if it has dealt with the response itself. */
+export type Route = [pattern: string, handle: (exchange: Exchange) => object | undefined | Promise<object | undefined>];
+
+export async function serveRoute(routes: Route[], request: IncomingMessage, response: ServerResponse): Promise<void> {
+  const target = targetOf(request);
+  const query = new URLSearchParams(request.url?.split('?')[1]);
+  for (const [pattern, handle] of routes) {
+    const match = new RegExp(`^${pattern.replace(':id', '([^/]+)')}$`).exec(target);
+    if (!match) continue;
+    const json = await handle({ request, response, id: match[1] ?? '', query });
+    if (json) sendJson(response, 200, json);
+    return;
+  }
+  throw new ApiError(404, { message: `The scripted model does not serve ${target}.` });
+}
+
+/** The method and the path, as in `POST /v1/messages`. */
+export function targetOf(request: IncomingMessage): string {
+  return `${request.method} ${request.url?.split('?')[0]}`;
+}
 
 /** Reads an oversized body to its end without keeping it, so that the client sees the 413 and not a reset. */
 export function readBody(request: IncomingMessage, maxBytes: number): Promise<Buffer> {

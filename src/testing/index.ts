@@ -1,5 +1,8 @@
+export type { BatchOptions, BatchResult, StoredBatch } from './batches.js';
 export type { ErrorOptions } from './errors.js';
+export type { StoredFile } from './files.js';
 export type { RecordedRequest, Stats, TokenTotals } from './journal.js';
+export type { Limits } from './limits.js';
 export type { Script, ScriptRequest, StepFunction, ToolResult } from './script.js';
 export { type ScriptedModel, type ScriptedModelOptions, startScriptedModel } from './server.js';
 export { type Content, fault, type ReplyOptions, raw, reply, type Step, thinking, toolUse } from './steps.js';

@@ -1,12 +1,16 @@
+import { PromptCache } from './cache.js';
+import { composeMessage } from './compose.js';
 import { ApiError } from './errors.js';
+import type { Files } from './files.js';
 import { History } from './history.js';
 import { sleep } from './http.js';
 import type { Journal, RecordedRequest } from './journal.js';
-import { composeMessage } from './message.js';
+import type { RateLimiter } from './limits.js';
 import { readPrompt } from './prompt.js';
+import { checkBatchedParameters } from './rules/batch.js';
 import { checkRequest } from './rules/index.js';
 import { nextAction, type Script, scriptRequest } from './script.js';
-import type { RawStep, ReplyStep } from './steps.js';
+import type { Interruption, RawStep, ReplyStep } from './steps.js';
 import type { Message } from './wire.js';
 
 export interface ResponderOptions {
@@ -21,44 +25,53 @@ export type Answer = (ReplyStep & { message: Message }) | RawStep | { kind: 'exp
 export class Responder {
   readonly #options: ResponderOptions;
   readonly #journal: Journal;
+  readonly #files: Files;
   readonly #history = new History();
+  readonly #cache = new PromptCache();
   readonly #attempts = new Map<string, number>();
 
-  constructor(options: ResponderOptions, journal: Journal) {
+  constructor(options: ResponderOptions, journal: Journal, files: Files) {
     this.#options = options;
     this.#journal = journal;
+    this.#files = files;
   }
 
   /** Resolves when the response is due to begin. Throws the `ApiError` to answer with, if that is the answer. */
-  async answer(entry: RecordedRequest): Promise<Answer> {
+  async answer(entry: RecordedRequest, limiter?: RateLimiter): Promise<Answer> {
+    const isLive = entry.batchId === undefined;
     const { body, turns } = checkRequest(entry.body);
+    if (!isLive) checkBatchedParameters(body);
+    this.#files.checkReferences(turns);
     const prompt = readPrompt(body, turns);
     this.#history.check(body, prompt);
-    const usage = {
-      input_tokens: prompt.tokens,
-      cache_read_input_tokens: 0,
-      cache_creation_input_tokens: 0,
-      cache_creation: { ephemeral_5m_input_tokens: 0, ephemeral_1h_input_tokens: 0 },
-    };
+    const quote = this.#cache.quote(body, prompt);
+    limiter?.admit(body.model, prompt.tokens - quote.usage.cache_read_input_tokens);
 
     const attempt = (this.#attempts.get(prompt.digest) ?? 0) + 1;
     this.#attempts.set(prompt.digest, attempt);
     const action = await nextAction(this.#options.script, scriptRequest(body, turns, attempt));
     const delayMs = (this.#options.latencyMs ?? 0) + ((action.kind === 'reply' && action.options.delayMs) || 0);
-    if (delayMs > 0) await sleep(delayMs);
+    if (isLive && delayMs > 0) await sleep(delayMs);
 
     if (action.kind === 'error') throw action.error;
     if (action.kind === 'raw') entry.status = action.status;
     if (action.kind !== 'reply') return action;
     const { interruption } = action;
     if (interruption instanceof ApiError && !body.stream) throw interruption;
+    if (interruption && !isLive) throw new ApiError(500, { message: nameOf(interruption) });
 
-    const message = composeMessage(action, body, usage, 'standard');
+    const message = composeMessage(action, body, quote.usage, isLive ? 'standard' : 'batch');
     this.#history.issue(prompt, message);
+    quote.commit();
+    limiter?.chargeOutput(body.model, message.usage.output_tokens);
     this.#journal.bill(entry, message.usage);
     entry.status = 200;
-    if (interruption === undefined) entry.reply = message;
-    else entry.error = interruption instanceof ApiError ? interruption.message : interruption;
+    if (interruption) entry.error = nameOf(interruption);
+    else entry.reply = message;
     return { ...action, message };
   }
+}
+
+function nameOf(interruption: Interruption): string {
+  return interruption instanceof ApiError ? interruption.message : `Scripted ${interruption}`;
 }

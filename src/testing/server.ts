@@ -1,15 +1,15 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { sendMessage, sendRaw, streamMessage } from './delivery.js';
+import { Batches, type BatchOptions, type StoredBatch } from './batches.js';
 import { ApiError, asApiError } from './errors.js';
-import { MEGABYTE, readJson, sendError } from './http.js';
+import { Files, type StoredFile } from './files.js';
+import { sendError, serveRoute, targetOf } from './http.js';
 import { Journal, type RecordedRequest, type Stats } from './journal.js';
+import { type Limits, RateLimiter } from './limits.js';
+import { serveMessage } from './messages.js';
 import { Responder, type ResponderOptions } from './responder.js';
-import { scriptError } from './script.js';
 import { newId } from './wire.js';
-
-const MAX_REQUEST_BYTES = 32 * MEGABYTE;
 
 export interface ScriptedModelOptions extends ResponderOptions {
   /** By default, any free one. */
@@ -18,6 +18,8 @@ export interface ScriptedModelOptions extends ResponderOptions {
   record?: boolean;
   /** Writes each event of a stream on its own, this far apart. */
   chunkDelayMs?: number;
+  limits?: Limits;
+  batches?: BatchOptions;
 }
 
 export interface ScriptedModel {
@@ -29,29 +31,35 @@ export interface ScriptedModel {
   /** The message of every error given for a broken rule of the protocol. */
   refusals: string[];
   stats: Stats;
+  /** Oldest first. */
+  batches: StoredBatch[];
+  /** Those uploaded and not deleted. */
+  files: StoredFile[];
   /** Ends open connections too. */
   close(): Promise<void>;
 }
 
 export async function startScriptedModel(options: ScriptedModelOptions): Promise<ScriptedModel> {
   const journal = new Journal(options.record ?? true);
-  const responder = new Responder(options, journal);
+  const files = new Files();
+  const responder = new Responder(options, journal, files);
+  const batches = new Batches(options.batches ?? {}, responder, journal);
+  const routes = [...batches.routes, ...files.routes];
+  const lane = {
+    responder,
+    limiter: options.limits && new RateLimiter(options.limits),
+    chunkDelayMs: options.chunkDelayMs,
+  };
 
   async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
-    const route = `${request.method} ${request.url?.split('?')[0]}`;
-    const entry = route === 'POST /v1/messages' ? journal.open({}, request.headers) : undefined;
+    const entry = targetOf(request) === 'POST /v1/messages' ? journal.open({}, request.headers) : undefined;
     response.setHeader('request-id', newId('req'));
     try {
       if (!request.headers['x-api-key'] && !request.headers.authorization) {
-        throw new ApiError(401, { message: 'x-api-key header is required' });
+        throw new ApiError(401, { message: 'An API key is required.' });
       }
-      if (!entry) throw new ApiError(404, { message: `The scripted model does not serve ${route}.` });
-      entry.body = (await readJson(request, MAX_REQUEST_BYTES)) as RecordedRequest['body'];
-      const answer = await responder.answer(entry);
-      if (answer.kind === 'expired') throw scriptError('fault.expired() is only for requests in a Message Batch.');
-      if (answer.kind === 'raw') sendRaw(response, answer);
-      else if (entry.body.stream) await streamMessage(response, answer.message, answer, options.chunkDelayMs);
-      else sendMessage(response, answer.message, answer);
+      if (entry) await serveMessage(request, response, entry, lane);
+      else await serveRoute(routes, request, response);
     } catch (thrown) {
       const error = asApiError(thrown);
       journal.fail(error, entry);
@@ -70,8 +78,11 @@ export async function startScriptedModel(options: ScriptedModelOptions): Promise
     requests: journal.requests,
     refusals: journal.refusals,
     stats: journal.stats,
+    batches: batches.stored,
+    files: files.stored,
     close: () =>
       new Promise((resolve) => {
+        batches.close();
         server.close(() => resolve());
         server.closeAllConnections();
       }),

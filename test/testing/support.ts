@@ -1,5 +1,5 @@
 import Anthropic from '@anthropic-ai/sdk';
-import { onTestFinished } from 'vitest';
+import { onTestFinished, vi } from 'vitest';
 import { startScriptedModel } from '../../src/testing/index.js';
 
 export const weatherTool = { name: 'weather', input_schema: { type: 'object', properties: {} } };
@@ -30,3 +30,13 @@ export async function collect(iterable, into = []) {
   for await (const item of await iterable) into.push(item);
   return into;
 }
+
+/** Stops the date, which the model shares with the test, and returns a function that moves it on. */
+export function stopClock() {
+  vi.useFakeTimers({ toFake: ['Date'], now: new Date('2030-01-01T00:00:00Z') });
+  onTestFinished(() => vi.useRealTimers());
+  return (ms) => vi.setSystemTime(Date.now() + ms);
+}
+
+export const tokensOfText = (tokens, letter = 'a') => letter.repeat(tokens * 4);
+export const cached = (value, ttl) => ({ ...text(value), cache_control: { type: 'ephemeral', ttl } });
