@@ -1,0 +1,77 @@
+import { TurnmillError } from '../../core/errors.js';
+import { foldName, ID_NAMES } from './fields.js';
+import type { Snapshot } from './snapshot.js';
+import { type Dialect, isBlank, readRecords, type TableRecord } from './table-records.js';
+
+const DELIMITERS = [',', ';', '\t', '|'];
+/** For a table of one column, where a comma is only a comma. */
+const NO_DELIMITER = '\0';
+const RECORDS_SEARCHED = 30;
+
+export interface Header extends TableRecord {
+  dialect: Dialect;
+}
+
+interface Candidate extends TableRecord {
+  delimiter: string;
+  /** How many of the names that are looked for it has. */
+  matches: number;
+  /** It has several cells, and as many as the record below. */
+  fitsNext: boolean;
+}
+
+function countFilled({ cells }: TableRecord): number {
+  return cells.filter((cell) => !isBlank(cell)).length;
+}
+
+async function firstRecords(snapshot: Snapshot, delimiter: string, fromLine: number): Promise<TableRecord[]> {
+  const records: TableRecord[] = [];
+  try {
+    for await (const record of readRecords(snapshot.text(), { delimiter, padded: true }, fromLine)) {
+      if (records.length > 0 || countFilled(record) > 0) records.push(record);
+      if (records.length === RECORDS_SEARCHED) break;
+    }
+  } catch (thrown) {
+    // With a header above it, the error is either this delimiter's fault or met again when the rows are read.
+    if (!(thrown instanceof TurnmillError) || records.length === 0) throw thrown;
+  }
+  return records;
+}
+
+/**
+ * The records that could be the header. What stands above one is dropped as a title, so it must look like one:
+ * a cell of data that happens to say "prompt" must not cost the rows before it.
+ */
+function candidatesIn(records: TableRecord[], delimiter: string, names: string[]): Candidate[] {
+  return records.flatMap((record, index) => {
+    const filled = countFilled(record);
+    const matches = names.filter((name) => record.cells.some((cell) => foldName(cell) === name)).length;
+    const above = records.slice(0, index).map(countFilled);
+    const isSetApart = above.at(-1) === 0 && above.indexOf(0) === above.findLastIndex((count) => count > 0) + 1;
+    const isBelowTitle = above.every((count) => count < filled) || matches > 1 || (matches > 0 && isSetApart);
+    if (filled === 0 || !isBelowTitle) return [];
+    const fitsNext = filled > 1 && record.cells.length === records[index + 1]?.cells.length;
+    // A wider row with no known name may be a line of text with a comma in it, below a header of one column.
+    if (index > 0 && matches === 0 && !fitsNext) return [];
+    return [{ ...record, delimiter, matches, fitsNext }];
+  });
+}
+
+function byLikelihood(a: Candidate, b: Candidate): number {
+  const byShape = a.matches === 0 ? Number(b.fitsNext) - Number(a.fitsNext) : 0;
+  return b.matches - a.matches || byShape || a.line - b.line || b.cells.length - a.cells.length;
+}
+
+/** Finds the header and the delimiter together, by the names that the rows are needed for. */
+export async function findHeader(snapshot: Snapshot, head: string, wanted: string[]): Promise<Header | undefined> {
+  const declared = /^"?sep=([^\r\n])"?[,;\t]*[\r\n]/i.exec(head)?.[1];
+  const names = [...new Set([...wanted, ...ID_NAMES].map(foldName))];
+  const candidates: Candidate[] = [];
+  for (const delimiter of declared ? [declared] : DELIMITERS) {
+    candidates.push(...candidatesIn(await firstRecords(snapshot, delimiter, declared ? 2 : 1), delimiter, names));
+  }
+  const [best] = candidates.sort(byLikelihood);
+  if (!best) return undefined;
+  const delimiter = best.cells.length > 1 ? best.delimiter : NO_DELIMITER;
+  return { ...best, dialect: { delimiter, padded: best.raw.includes(`${delimiter} `) } };
+}

@@ -1,0 +1,81 @@
+import { type CsvError, type InfoRecord, parse } from 'csv-parse';
+import { LIMITS } from '../../core/limits.js';
+import { refuseFrom } from './problems.js';
+
+export interface Dialect {
+  delimiter: string;
+  /** The file was typed with spaces after its delimiters, which are no part of the cells. */
+  padded: boolean;
+}
+
+export interface TableRecord {
+  line: number;
+  cells: string[];
+  raw: string;
+}
+
+/** Inside quoted cells too, so that a file gives the same prompts whichever system saved it. */
+async function* withLineFeeds(pieces: AsyncIterable<string>): AsyncGenerator<string> {
+  let afterReturn = false;
+  for await (const piece of pieces) {
+    yield (afterReturn && piece.startsWith('\n') ? piece.slice(1) : piece).replace(/\r\n?/g, '\n');
+    afterReturn = piece.endsWith('\r');
+  }
+}
+
+function explain(error: CsvError): string {
+  if (error.code === 'CSV_QUOTE_NOT_CLOSED') return UNCLOSED_QUOTE;
+  if (error.code !== 'CSV_MAX_RECORD_SIZE') return `${error.message}. Correct the row.`;
+  return `The row is over ${LIMITS.inputBytes / 1e6} MB. Shorten it, or close the quote that it opens.`;
+}
+
+export const UNCLOSED_QUOTE =
+  'A quote opens a cell and is not closed. Close it, and write a quote inside a cell as "".';
+
+/** Stray quotes are read as text (5" nail), but one that swallowed the next lines must not pass for a long cell. */
+export function hasUnclosedQuote({ cells, raw }: TableRecord): boolean {
+  return cells.some(
+    (cell) => cell.startsWith('"') && cell.includes('\n') && !raw.includes(`"${cell.replaceAll('"', '""')}"`),
+  );
+}
+
+export function isBlank(cell: string): boolean {
+  return cell.trim() === '';
+}
+
+/** Every record from a line on, empty ones too. Those before a syntax error are all given before it is thrown. */
+export async function* readRecords(
+  pieces: AsyncIterable<string>,
+  dialect: Dialect,
+  fromLine = 1,
+): AsyncGenerator<TableRecord> {
+  const parsed: TableRecord[] = [];
+  let line = fromLine;
+  const parser = parse({
+    delimiter: dialect.delimiter,
+    ltrim: dialect.padded,
+    record_delimiter: '\n',
+    from_line: fromLine,
+    max_record_size: LIMITS.inputBytes,
+    raw: true,
+    relax_column_count: true,
+    relax_quotes: true,
+    on_record: (found: unknown, { lines }: InfoRecord): null => {
+      const { record, raw } = found as { record: string[]; raw: string };
+      parsed.push({ line, cells: record, raw });
+      line = lines + 1;
+      return null;
+    },
+  });
+  // Errors reach the callbacks of write and end.
+  parser.on('error', () => {});
+
+  async function* take(feed: (done: (error?: Error | null) => void) => void): AsyncGenerator<TableRecord> {
+    const error = await new Promise<Error | null | undefined>(feed);
+    yield* parsed.splice(0);
+    if (error) refuseFrom(line, explain(error as CsvError));
+  }
+
+  for await (const piece of withLineFeeds(pieces)) yield* take((done) => parser.write(piece, done));
+  yield* take((done) => parser.end(done));
+}
