@@ -1,0 +1,2 @@
+export { calculator } from './calculator.js';
+export { getTime } from './get-time.js';
