@@ -1,0 +1,48 @@
+import { spawnSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { CACHE, LOCK_FILE, ROOT } from './paths.mjs';
+import { SetupError, say } from './process.mjs';
+
+const DIST = join(ROOT, 'dist');
+const LAST_BUILD = join(CACHE, 'last-build');
+
+export function buildIfStale() {
+  // Taken before compiling, so that an edit made meanwhile is built next time.
+  const sources = fingerprint([...filesUnder(join(ROOT, 'src')), join(ROOT, 'tsconfig.json'), LOCK_FILE]);
+  const currentState = () => `${sources} ${fingerprint(filesUnder(DIST))}`;
+  if (existsSync(LAST_BUILD) && readFileSync(LAST_BUILD, 'utf8') === currentState()) return;
+
+  say('Building dist/.');
+  const emitted = compile();
+  // Emptying dist/ beforehand would pull files from under any process that runs from it.
+  for (const file of filesUnder(DIST)) if (!emitted.has(file)) rmSync(file);
+  mkdirSync(CACHE, { recursive: true });
+  writeFileSync(LAST_BUILD, currentState());
+}
+
+/** Returns the paths of the files written. */
+function compile() {
+  const { status, stdout, stderr, error } = spawnSync('tsc', ['--listEmittedFiles'], { cwd: ROOT, encoding: 'utf8' });
+  if (error) throw new SetupError(`Could not run tsc (${error.message}). Run \`npm ci --include=dev\`.`);
+  const emittedLine = /^TSFILE: +(.*)\n/gm;
+  if (status !== 0) throw new SetupError(`The build failed:\n${stdout.replace(emittedLine, '')}${stderr}`);
+  return new Set(Array.from(stdout.matchAll(emittedLine), ([, path]) => path));
+}
+
+function filesUnder(folder) {
+  if (!existsSync(folder)) return [];
+  return readdirSync(folder, { recursive: true, withFileTypes: true })
+    .filter((entry) => entry.isFile())
+    .map((entry) => join(entry.parentPath, entry.name));
+}
+
+function fingerprint(files) {
+  const hash = createHash('sha256');
+  for (const file of files.toSorted()) {
+    const { size, mtimeMs } = statSync(file);
+    hash.update(`${file} ${size} ${mtimeMs}\n`);
+  }
+  return hash.digest('hex');
+}
