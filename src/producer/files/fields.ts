@@ -48,9 +48,9 @@ export function toText(value: Json | undefined): string {
   return typeof value === 'string' ? value : JSON.stringify(value);
 }
 
-export function refuseMissingColumns(missing: readonly string[], columns: readonly string[]): never {
-  refuse(
+export function describeMissingColumns(missing: readonly string[], columns: readonly string[]): string {
+  return (
     `There is no column ${listNames(missing)}. The columns are ${listNames(columns)}. ` +
-      `Add it, or name the ones to use, as in --prompt '{{${columns.at(-1)?.slice(0, 60) ?? 'column'}}}'.`,
+    `Add it, or name the ones to use, as in --prompt '{{${columns.at(-1)?.slice(0, 60) ?? 'column'}}}'.`
   );
 }

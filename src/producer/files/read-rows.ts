@@ -1,10 +1,10 @@
 import { extname } from 'node:path';
+import { messageOf } from '../../core/errors.js';
 import { LIMITS } from '../../core/limits.js';
-import { attachmentFinder } from './attachments.js';
-import { findName, type RawRow, type RowFields } from './fields.js';
+import { findName, type RawRow } from './fields.js';
 import { looksLikeJson, readJsonRows } from './json-rows.js';
 import { Problems, refuse, refuseFrom } from './problems.js';
-import { attachmentNameOf, contentOf, type FileRow, idOf } from './row.js';
+import { type FileRow, idOf, type RowBuilder, type RowTemplates, rowBuilder } from './row.js';
 import { headOf, type Snapshot, takeSnapshot } from './snapshot.js';
 import { findHeader } from './table-header.js';
 import { columnsOf, readTableRows } from './table-rows.js';
@@ -23,11 +23,7 @@ export interface RowFile {
   close(): Promise<void>;
 }
 
-export interface RowFileOptions {
-  /** A template for each row's prompt. */
-  prompt?: string;
-  /** A template for the path of each row's PDF or image. */
-  attach?: string;
+export interface RowFileOptions extends RowTemplates {
   /** A TurnmillError that it throws is listed among the file's problems. */
   check?: (row: FileRow) => void;
 }
@@ -36,8 +32,6 @@ interface Source {
   columns: string[];
   rawRows(): AsyncIterable<RawRow>;
 }
-
-type RowBuilder = (fields: RowFields, line: number) => Promise<FileRow>;
 
 const NO_ROWS = 'There are no rows. A table needs a header with rows below it, and JSON an object for each row.';
 
@@ -55,20 +49,8 @@ async function openSource(snapshot: Snapshot, path: string, { prompt, attach }: 
     const named = columns.filter((column) => !column.unnamed).map((column) => column.name);
     return { columns: named, rawRows: () => readTableRows(snapshot, header, columns) };
   } catch (thrown) {
-    refuseFrom(header.line, (thrown as Error).message);
+    refuseFrom(header.line, messageOf(thrown));
   }
-}
-
-function rowBuilder(path: string, { prompt, attach }: RowFileOptions): RowBuilder {
-  const findAttachment = attachmentFinder(path);
-  return async (fields: RowFields, line: number): Promise<FileRow> => {
-    const row: FileRow = { ...contentOf(fields, prompt), line };
-    const id = idOf(fields);
-    if (id !== undefined) row.id = id;
-    const attachmentName = attach === undefined ? undefined : attachmentNameOf(fields, attach);
-    if (attachmentName !== undefined) row.attachment = await findAttachment(attachmentName);
-    return row;
-  };
 }
 
 /** A row without an id is known as row-N, so it claims that name too. */

@@ -1,9 +1,9 @@
 import { checkId, isRecord, type Message, toMessages } from '../../core/input.js';
 import type { Json } from '../../core/json.js';
-import type { Attachment } from './attachments.js';
-import { type Fields, findField, findName, ID_NAMES, type RowFields, refuseMissingColumns, toText } from './fields.js';
-import { refuse } from './problems.js';
-import { fillTemplate, namesIn, textAt } from './template.js';
+import { type Attachment, attachmentFinder } from './attachments.js';
+import { type Fields, findField, findName, ID_NAMES, type RowFields, toText } from './fields.js';
+import { listNames, refuse } from './problems.js';
+import { fillTemplate, hasNothingFor, namesIn, textAt } from './template.js';
 
 export interface FileRow {
   /** Exactly as the file gave it. Absent when it gave none. */
@@ -15,6 +15,13 @@ export interface FileRow {
   params?: Record<string, Json>;
   attachment?: Attachment;
   line: number;
+}
+
+export interface RowTemplates {
+  /** For each row's prompt. */
+  prompt?: string;
+  /** For the path of each row's PDF or image. */
+  attach?: string;
 }
 
 type Content = Pick<FileRow, 'input' | 'context' | 'params'>;
@@ -42,9 +49,8 @@ function ownInput(fields: RowFields): Json {
     if (isGiven(prompt)) refuse('The row has both "prompt" and "messages". Keep one.');
     return messages;
   }
-  if (prompt === undefined) {
-    if (isGiven(messages)) refuse('"messages" must be a list, as in [{"role": "user", "content": "…"}].');
-    refuseMissingColumns(['prompt'], Object.keys(fields.values));
+  if (prompt === undefined && isGiven(messages)) {
+    refuse('"messages" must be a list, as in [{"role": "user", "content": "…"}].');
   }
   return typeof prompt === 'object' && prompt !== null ? prompt : textAt(fields, 'prompt');
 }
@@ -57,7 +63,7 @@ function withoutMessages(values: Fields): Fields {
   return context;
 }
 
-export function contentOf(fields: RowFields, template: string | undefined): Content {
+function contentOf(fields: RowFields, template: string | undefined): Content {
   const { values } = fields;
   if (isBatchRequest(values)) {
     if (template !== undefined) refuse('The row is a Message Batches request, with its own messages. Drop --prompt.');
@@ -68,9 +74,20 @@ export function contentOf(fields: RowFields, template: string | undefined): Cont
   return { input: toMessages(input), context: withoutMessages(values) };
 }
 
-/** Nothing when the cells that the template names are empty, whatever text stands around them. */
-export function attachmentNameOf(fields: RowFields, template: string): string | undefined {
-  const cell = (name: string): string => textAt(fields, name).trim();
-  const cells = namesIn(template).map(cell);
-  return cells.length > 0 && cells.join('') === '' ? undefined : fillTemplate(template, cell);
+export type RowBuilder = (fields: RowFields, line: number) => Promise<FileRow>;
+
+export function rowBuilder(inputPath: string, { prompt, attach }: RowTemplates): RowBuilder {
+  const findAttachment = attachmentFinder(inputPath);
+  return async (fields: RowFields, line: number): Promise<FileRow> => {
+    const row: FileRow = { ...contentOf(fields, prompt), line };
+    const id = idOf(fields);
+    if (id !== undefined) row.id = id;
+    if (attach !== undefined && !hasNothingFor(attach, fields)) {
+      row.attachment = await findAttachment(fillTemplate(attach, (name) => textAt(fields, name).trim()));
+    } else if (prompt !== undefined && hasNothingFor(prompt, fields)) {
+      // Such as a row of totals: the model would answer the bare template.
+      refuse(`The row is empty in all that the prompt uses: ${listNames(namesIn(prompt))}. Fill it in or delete it.`);
+    }
+    return row;
+  };
 }

@@ -4,13 +4,9 @@ import type { Snapshot } from './snapshot.js';
 import { type Dialect, isBlank, readRecords, type TableRecord } from './table-records.js';
 
 const DELIMITERS = [',', ';', '\t', '|'];
-/** For a table of one column, where a comma is only a comma. */
-const NO_DELIMITER = '\0';
+/** For a table of one column, where a comma is only a comma. Unicode keeps this code point out of text. */
+const NO_DELIMITER = '\uffff';
 const RECORDS_SEARCHED = 30;
-
-export interface Header extends TableRecord {
-  dialect: Dialect;
-}
 
 interface Candidate extends TableRecord {
   delimiter: string;
@@ -18,6 +14,10 @@ interface Candidate extends TableRecord {
   matches: number;
   /** It has several cells, and as many as the record below. */
   fitsNext: boolean;
+}
+
+export interface Header extends Candidate {
+  dialect: Dialect;
 }
 
 function countFilled({ cells }: TableRecord): number {

@@ -51,18 +51,29 @@ export async function* readRecords(
 ): AsyncGenerator<TableRecord> {
   const parsed: TableRecord[] = [];
   let line = fromLine;
+  let text = '';
+  let textLine = 1;
+
+  /** The parser's `raw` option gives the same, but copies each byte a second time. */
+  function takeTextBefore(endLine: number): string {
+    let end = 0;
+    for (; textLine < endLine; textLine++) end = text.indexOf('\n', end) + 1 || text.length;
+    const taken = text.slice(0, end);
+    text = text.slice(end);
+    return taken;
+  }
+
   const parser = parse({
     delimiter: dialect.delimiter,
     ltrim: dialect.padded,
     record_delimiter: '\n',
     from_line: fromLine,
     max_record_size: LIMITS.inputBytes,
-    raw: true,
     relax_column_count: true,
     relax_quotes: true,
-    on_record: (found: unknown, { lines }: InfoRecord): null => {
-      const { record, raw } = found as { record: string[]; raw: string };
-      parsed.push({ line, cells: record, raw });
+    on_record: (cells: string[], { lines }: InfoRecord): null => {
+      takeTextBefore(line);
+      parsed.push({ line, cells, raw: takeTextBefore(lines + 1) });
       line = lines + 1;
       return null;
     },
@@ -76,6 +87,9 @@ export async function* readRecords(
     if (error) refuseFrom(line, explain(error as CsvError));
   }
 
-  for await (const piece of withLineFeeds(pieces)) yield* take((done) => parser.write(piece, done));
+  for await (const piece of withLineFeeds(pieces)) {
+    text += piece;
+    yield* take((done) => parser.write(piece, done));
+  }
   yield* take((done) => parser.end(done));
 }

@@ -1,4 +1,4 @@
-import { findName, ID_NAMES, type RawRow, type RowFields, refuseMissingColumns } from './fields.js';
+import { describeMissingColumns, findName, ID_NAMES, type RawRow, type RowFields } from './fields.js';
 import { refuse } from './problems.js';
 import type { Snapshot } from './snapshot.js';
 import type { Header } from './table-header.js';
@@ -14,7 +14,10 @@ export interface Column {
 export function columnsOf(header: Header, wanted: string[]): Column[] {
   const titles = header.cells.map((cell) => cell.trim());
   const missing = wanted.filter((name) => findName(titles, name) === undefined);
-  if (missing.length > 0) refuseMissingColumns(missing, titles.filter(Boolean));
+  if (missing.length > 0) {
+    const hint = header.matches === 0 ? ' If the header is further down, delete the lines above it.' : '';
+    refuse(describeMissingColumns(missing, titles.filter(Boolean)) + hint);
+  }
   const standard = new Map([...ID_NAMES, 'prompt'].map((name) => [findName(titles, name), name]));
   const taken = new Set<string>();
   return titles.map((title, index) => {

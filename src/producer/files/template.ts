@@ -1,5 +1,6 @@
 import type { Json } from '../../core/json.js';
-import { type Fields, findField, type RowFields, refuseMissingColumns, toText } from './fields.js';
+import { describeMissingColumns, type Fields, findField, type RowFields, toText } from './fields.js';
+import { refuse } from './problems.js';
 
 /** A name has no quotes or braces, so JSON in a prompt is left alone. `{{"{{"}}` stands for two braces. */
 const PLACEHOLDER = /\{\{(?:"\{\{"|\s*([^{}"\s][^{}"\n]*))\}\}/g;
@@ -20,11 +21,17 @@ function reach(value: Json | undefined, path: string): Json | undefined {
 
 export function textAt({ values, spelled }: RowFields, name: string): string {
   const value = reach(values, name);
-  if (value === undefined) refuseMissingColumns([name], Object.keys(values));
+  if (value === undefined) refuse(describeMissingColumns([name], Object.keys(values)));
   return toText(typeof value === 'number' ? reach(spelled, name) : value);
 }
 
 /** One pass, so that braces in a cell are only text. */
 export function fillTemplate(template: string, fill: (name: string) => string): string {
   return template.replace(PLACEHOLDER, (_, name: string | undefined) => (name ? fill(name.trim()) : '{{'));
+}
+
+/** True when the template names columns and the row has nothing in any of them. */
+export function hasNothingFor(template: string, fields: RowFields): boolean {
+  const names = namesIn(template);
+  return names.length > 0 && names.every((name) => textAt(fields, name).trim() === '');
 }
