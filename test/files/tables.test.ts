@@ -79,6 +79,7 @@ describe('a table that cannot be read without guessing', () => {
     ['an unquoted comma', 'id,prompt\n1,ok\n2,Hello, you\n', /Line 3: The row has 3 cells and the header 2/],
     ['an unquoted line break', 'prompt,note\nfirst\nsecond,x\n', /Line 2: The row has 1 cell/],
     ['a quote that never closes', 'id,prompt\n1,\n2,"b\n3,c\n', /Line 2: The prompt is empty.*\n.*Line 3: A quote/],
+    ['an open quote below empty lines', '\nid,prompt\n\n1,a\n\n\n2,"b\n', /Line 7: A quote/],
     ['a quote that swallows rows', 'id,prompt\n1,"a\n2,b\n3,"c"\n', /Line 2: A quote opens a cell/],
     ['a needed column given twice', 'prompt,prompt\na,b\n', /Line 1: "prompt" could mean any of/],
     ['two id columns', 'ID,Id,prompt\n1,2,a\n', /"id" could mean any of "ID", "Id"/],

@@ -1,13 +1,11 @@
 import { randomUUID } from 'node:crypto';
-import { createReadStream } from 'node:fs';
 import { type FileHandle, open, unlink } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { TurnmillError } from '../../core/errors.js';
-import { countLineFeeds, digestChunks } from './bytes.js';
+import { chunksAt, chunksOf, countLineFeeds, digestChunks } from './bytes.js';
 import { errnoOf, reasonOf, refuse, refuseFrom } from './problems.js';
 
-const CHUNK_BYTES = 64 * 1024;
 const NOT_UTF8 =
   'The file is not UTF-8 text. Save it again: in Excel as "CSV UTF-8", in an editor with the encoding UTF-8.';
 
@@ -31,19 +29,9 @@ async function openNamelessFile(): Promise<FileHandle> {
   return file;
 }
 
-async function* chunksOf(file: FileHandle): AsyncGenerator<Buffer> {
-  const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
-  for (let position = 0; ; ) {
-    const { bytesRead } = await file.read(buffer, 0, CHUNK_BYTES, position);
-    if (bytesRead === 0) return;
-    position += bytesRead;
-    yield buffer.subarray(0, bytesRead);
-  }
-}
-
 async function* decode(file: FileHandle, fatal: boolean): AsyncGenerator<string> {
   const decoder = new TextDecoder('utf-8', { fatal });
-  for await (const chunk of chunksOf(file)) yield decoder.decode(chunk, { stream: true });
+  for await (const chunk of chunksOf(file, 0)) yield decoder.decode(chunk, { stream: true });
   yield decoder.decode();
 }
 
@@ -80,7 +68,7 @@ export async function takeSnapshot(path: string): Promise<Snapshot> {
   if (path === '-' && process.stdin.isTTY) refuse('Nothing is piped to standard input. Pipe rows in, or name a file.');
   const copy = await openNamelessFile().catch(refuseCopy);
   try {
-    const source = path === '-' ? process.stdin : createReadStream(path);
+    const source = path === '-' ? process.stdin : chunksAt(path);
     const digest = await digestChunks(source, (chunk) => copy.writeFile(chunk).catch(refuseCopy));
     return { digest, text: () => textOf(copy), close: () => copy.close() };
   } catch (thrown) {

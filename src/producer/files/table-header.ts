@@ -28,8 +28,7 @@ async function firstRecords(snapshot: Snapshot, delimiter: string, fromLine: num
   const records: TableRecord[] = [];
   try {
     for await (const record of readRecords(snapshot.text(), { delimiter, padded: true }, fromLine)) {
-      if (records.length > 0 || countFilled(record) > 0) records.push(record);
-      if (records.length === RECORDS_SEARCHED) break;
+      if (records.push(record) === RECORDS_SEARCHED) break;
     }
   } catch (thrown) {
     // With a header above it, the error is either this delimiter's fault or met again when the rows are read.
@@ -46,10 +45,10 @@ function candidatesIn(records: TableRecord[], delimiter: string, names: string[]
   return records.flatMap((record, index) => {
     const filled = countFilled(record);
     const matches = names.filter((name) => record.cells.some((cell) => foldName(cell) === name)).length;
-    const above = records.slice(0, index).map(countFilled);
-    const isSetApart = above.at(-1) === 0 && above.indexOf(0) === above.findLastIndex((count) => count > 0) + 1;
-    const isBelowTitle = above.every((count) => count < filled) || matches > 1 || (matches > 0 && isSetApart);
-    if (filled === 0 || !isBelowTitle) return [];
+    const above = records.slice(0, index);
+    const isWidest = above.every((other) => countFilled(other) < filled);
+    const isBelowFirstGap = record.afterGap && !above.slice(1).some((other) => other.afterGap);
+    if (!(isWidest || matches > 1 || (matches > 0 && isBelowFirstGap))) return [];
     const fitsNext = filled > 1 && record.cells.length === records[index + 1]?.cells.length;
     // A wider row with no known name may be a line of text with a comma in it, below a header of one column.
     if (index > 0 && matches === 0 && !fitsNext) return [];

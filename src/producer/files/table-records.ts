@@ -1,5 +1,6 @@
 import { type CsvError, type InfoRecord, parse } from 'csv-parse';
 import { LIMITS } from '../../core/limits.js';
+import { countLineFeeds } from './bytes.js';
 import { refuseFrom } from './problems.js';
 
 export interface Dialect {
@@ -12,6 +13,8 @@ export interface TableRecord {
   line: number;
   cells: string[];
   raw: string;
+  /** An empty row stands above it. */
+  afterGap: boolean;
 }
 
 /** Inside quoted cells too, so that a file gives the same prompts whichever system saved it. */
@@ -43,14 +46,14 @@ export function isBlank(cell: string): boolean {
   return cell.trim() === '';
 }
 
-/** Every record from a line on, empty ones too. Those before a syntax error are all given before it is thrown. */
+/** The records from a line on that are not empty. Those before a syntax error are all given before it is thrown. */
 export async function* readRecords(
   pieces: AsyncIterable<string>,
   dialect: Dialect,
   fromLine = 1,
 ): AsyncGenerator<TableRecord> {
   const parsed: TableRecord[] = [];
-  let line = fromLine;
+  let lineAfterLast = fromLine;
   let text = '';
   let textLine = 1;
 
@@ -71,10 +74,14 @@ export async function* readRecords(
     max_record_size: LIMITS.inputBytes,
     relax_column_count: true,
     relax_quotes: true,
-    on_record: (cells: string[], { lines }: InfoRecord): null => {
+    skip_empty_lines: true,
+    on_record: (cells: string[], info: InfoRecord): null => {
+      const line = cells.reduce((start, cell) => start - countLineFeeds(cell), info.lines);
       takeTextBefore(line);
-      parsed.push({ line, cells, raw: takeTextBefore(lines + 1) });
-      line = lines + 1;
+      const raw = takeTextBefore(info.lines + 1);
+      if (cells.every(isBlank)) return null;
+      parsed.push({ line, cells, raw, afterGap: line > lineAfterLast });
+      lineAfterLast = textLine;
       return null;
     },
   });
@@ -84,7 +91,10 @@ export async function* readRecords(
   async function* take(feed: (done: (error?: Error | null) => void) => void): AsyncGenerator<TableRecord> {
     const error = await new Promise<Error | null | undefined>(feed);
     yield* parsed.splice(0);
-    if (error) refuseFrom(line, explain(error as CsvError));
+    if (!error) return;
+    takeTextBefore(fromLine);
+    const emptyLines = countLineFeeds(text.slice(0, text.search(/\S/)));
+    refuseFrom(textLine + emptyLines, explain(error as CsvError));
   }
 
   for await (const piece of withLineFeeds(pieces)) {

@@ -53,7 +53,6 @@ function toFields(record: TableRecord, header: Header, columns: Column[]): RowFi
 
 export async function* readTableRows(snapshot: Snapshot, header: Header, columns: Column[]): AsyncGenerator<RawRow> {
   for await (const record of readRecords(snapshot.text(), header.dialect, header.line)) {
-    if (record.line === header.line || record.cells.every(isBlank)) continue;
-    yield { line: record.line, read: () => toFields(record, header, columns) };
+    if (record.line > header.line) yield { line: record.line, read: () => toFields(record, header, columns) };
   }
 }

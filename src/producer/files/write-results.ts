@@ -1,8 +1,8 @@
-import { constants, createReadStream } from 'node:fs';
+import { constants } from 'node:fs';
 import { access, rm, stat } from 'node:fs/promises';
 import { dirname, extname, sep } from 'node:path';
 import { toWellFormedJson } from '../../core/json.js';
-import { digestChunks } from './bytes.js';
+import { chunksAt, digestChunks } from './bytes.js';
 import { errnoOf, reasonOf, refuse } from './problems.js';
 import { replaceFile } from './replace-file.js';
 import { type ResultLine, type TableFormat, tableFormat } from './result-table.js';
@@ -49,7 +49,7 @@ export async function checkResultPath(path: string): Promise<void> {
 /** The digest that `writeResults` gave for the same bytes, or nothing when there is no such file. */
 export async function fileDigest(path: string): Promise<string | undefined> {
   try {
-    return await digestChunks(createReadStream(path));
+    return await digestChunks(chunksAt(path));
   } catch (thrown) {
     if (errnoOf(thrown) === 'ENOENT') return undefined;
     refuse(`Cannot read ${path}: ${reasonOf(thrown)}. Choose another path.`);
