@@ -2,11 +2,15 @@ import type { BetaContentBlockParam, BetaMessageParam } from '@anthropic-ai/sdk/
 import { TurnmillError } from './errors.js';
 import { LIMITS } from './limits.js';
 
-export type Message = BetaMessageParam;
 export type Block = BetaContentBlockParam;
 
+export interface Message {
+  role: 'user' | 'assistant' | 'system';
+  content: string | Block[];
+}
+
 /** A prompt, the blocks of one user message, or a conversation that ends on a user message. */
-export type RunInput = string | readonly Block[] | readonly Message[];
+export type RunInput = string | readonly Block[] | readonly BetaMessageParam[];
 
 function refuse(problem: string): never {
   throw new TurnmillError('invalid_input', problem);
@@ -46,7 +50,9 @@ export function toMessages(input: unknown): Message[] {
       refuse(`Message ${index + 1} needs the role "user" or "assistant".`);
     }
     checkContent(message.content, `Message ${index + 1}`);
-    return message as unknown as Message;
+    return (message.role === 'system'
+      ? message
+      : { role: message.role, content: message.content }) as unknown as Message;
   });
   if (messages[0]?.role === 'system') refuse('The first message has the role "system". Pass its text as "system".');
   if (messages.at(-1)?.role === 'assistant') refuse('The last message is the assistant\'s. End on a "user" message.');

@@ -14,7 +14,6 @@ export type RunErrorCode =
   | 'server_timeout'
   | 'unknown_stop_reason'
   | 'model_error'
-  | 'model_unavailable'
   | 'repeated_failure'
   | 'worker_crashed'
   | 'canceled';

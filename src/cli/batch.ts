@@ -1,0 +1,138 @@
+import { readFile } from 'node:fs/promises';
+import { type Config, resolveConfig } from '../config/config.js';
+import { messageOf, TurnmillError } from '../core/errors.js';
+import { formatUsd } from '../core/money.js';
+import { startWorker } from '../local/open.js';
+import type { Batch } from '../producer/batch.js';
+import { type FileOptions, openBatchFile } from '../producer/file-source.js';
+import type { BatchStatus } from '../runs/batch-view.js';
+import { checkAgentName } from '../runs/submit.js';
+import { EXIT } from './exit.js';
+import { doneOf, Progress, summary } from './progress.js';
+import { onInterrupt, readSubmitConfig, type SubmitOptions, withMill } from './session.js';
+import { counted, note, print, quoted } from './terminal.js';
+import { contentText } from './transcript.js';
+
+interface BatchFlags extends SubmitOptions, FileOptions {
+  out?: string;
+  promptFile?: string;
+  id?: string;
+  concurrency?: number;
+  maxCost?: number;
+  economy?: boolean;
+  reuse?: boolean;
+  fresh?: boolean;
+  dryRun?: boolean;
+  force?: boolean;
+}
+
+const PREVIEWED_ROWS = 3;
+const INTERRUPT_GRACE_MS = 10_000;
+
+async function readTemplate(path: string): Promise<string> {
+  try {
+    return new TextDecoder('utf-8', { fatal: true })
+      .decode(await readFile(path))
+      .replaceAll('\r\n', '\n')
+      .trimEnd();
+  } catch (error) {
+    throw new TurnmillError('invalid_input', `--prompt-file must name a text file saved as UTF-8: ${messageOf(error)}`);
+  }
+}
+
+async function dryRun(config: Config, agent: string, path: string, options: FileOptions): Promise<number> {
+  const ready = resolveConfig(config);
+  checkAgentName(ready, agent);
+  const file = await openBatchFile(ready, agent, path, { ...options, limit: options.limit ?? PREVIEWED_ROWS });
+  for await (const { id, line, input, attachment } of file.rows()) {
+    print(`--- line ${line}${id === undefined ? '' : `, id ${id}`}${attachment ? `, with ${attachment.path}` : ''}`);
+    print(input.map(({ role, content }) => (input.length > 1 ? `${role}: ` : '') + contentText(content)).join('\n'));
+  }
+  await file.close();
+  print(`--- ${counted(file.count, 'row')} for the agent ${agent}. Nothing was started.`);
+  return EXIT.succeeded;
+}
+
+export function exitStatusOf({ state, succeeded, total }: BatchStatus): number {
+  if (state !== 'finished') return EXIT.paused;
+  return succeeded === total ? EXIT.succeeded : EXIT.failed;
+}
+
+/** Waits for the batch to finish or pause. True if the user interrupted that. */
+async function watch(batch: Batch, config: Config, works: boolean): Promise<boolean> {
+  const worker = works ? await startWorker(config) : undefined;
+  const signal = onInterrupt(() => (worker ? worker.close({ graceMs: 0 }) : process.exit(EXIT.interrupted)));
+  const progress = new Progress();
+  try {
+    await batch.wait({ signal, onProgress: (status) => progress.update(status) });
+    return false;
+  } catch (error) {
+    if (!signal.aborted) throw error;
+    return true;
+  } finally {
+    progress.end();
+    if (signal.aborted && worker) note('Letting the calls under way finish. Press Ctrl-C again to stop them.');
+    // On the private Redis the next command would otherwise take the batch up unasked.
+    if (signal.aborted && !resolveConfig(config).redis) await batch.pause();
+    await worker?.close({ graceMs: signal.aborted ? INTERRUPT_GRACE_MS : undefined });
+  }
+}
+
+async function projection(batch: Batch, rows: number): Promise<string> {
+  const costs: (number | null)[] = [];
+  for await (const { costUsd } of batch.results()) costs.push(costUsd);
+  if (costs.includes(null)) return "The whole file's cost cannot be projected, because the model's price is not known.";
+  const mean = costs.reduce<number>((total, cost) => total + (cost ?? 0), 0) / costs.length;
+  return `All ${counted(rows, 'row')} would cost about ${formatUsd(mean * rows)}. Without --limit, these ${costs.length} are kept.`;
+}
+
+export async function batch(path: string, flags: BatchFlags): Promise<number> {
+  const { out, attach, limit, force, id, concurrency, maxCost: maxCostUsd, economy, reuse, fresh } = flags;
+  if (out === undefined && !flags.detach && !flags.dryRun) {
+    throw new TurnmillError('invalid_input', 'Say where the results go, as with --out results.jsonl.');
+  }
+  const { config, agent, works } = await readSubmitConfig(flags);
+  const prompt = flags.promptFile === undefined ? flags.prompt : await readTemplate(flags.promptFile);
+  if (flags.dryRun) return dryRun(config, agent, path, { prompt, attach, limit });
+  if (works) {
+    const { checkCredentials, createModel } = await import('../model/client.js');
+    await checkCredentials(createModel(config.anthropic));
+  }
+
+  return withMill(config, async (mill) => {
+    const options = { prompt, attach, limit, out, force, id, concurrency, maxCostUsd, economy, reuse, fresh };
+    const submitted = await mill.submitFile(agent, path, options);
+    const rows = Math.min(submitted.rows, limit ?? submitted.rows);
+    note(
+      `Batch ${submitted.id}: ${counted(rows, 'row')}${submitted.kept > 0 ? `, ${submitted.kept} done before` : ''}.`,
+    );
+    if (flags.detach || out === undefined) {
+      print(submitted.id);
+      note(
+        `Workers run it from here. Then: turnmill batches export ${quoted(submitted.id)} --out ${quoted(out ?? 'results.jsonl')}`,
+      );
+      return EXIT.succeeded;
+    }
+
+    const interrupted = await watch(submitted, config, works);
+    const written = await submitted.export(out, { force }).catch((error: unknown) => {
+      note(
+        `${messageOf(error)}\nThe results are kept: turnmill batches export ${quoted(submitted.id)} --out FILE`,
+        'red',
+      );
+    });
+    const status = await submitted.status();
+    note(summary(interrupted ? { ...status, paused: null, waiting: null } : status));
+    if (!written) return EXIT.failed;
+    note(`Wrote ${counted(written.count, 'result')} to ${written.path}.`);
+    if (written.whole && rows < submitted.rows) note(await projection(submitted, submitted.rows));
+    if (written.whole) return exitStatusOf(status);
+    const goesOn = status.state === 'running' && doneOf(status) < status.total;
+    note(
+      goesOn
+        ? 'The fleet goes on with it. The same command watches it again.'
+        : 'The same command carries on from here.',
+    );
+    return interrupted ? EXIT.interrupted : EXIT.paused;
+  });
+}

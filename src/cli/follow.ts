@@ -1,0 +1,48 @@
+import type { RunResult } from '../core/result.js';
+import type { Run } from '../producer/run.js';
+import { EXIT } from './exit.js';
+import { onInterrupt } from './session.js';
+import { note, plain, print, printJson, quoted } from './terminal.js';
+import { answerOf, callLine, outcomeLine, resultLine } from './transcript.js';
+
+function conclude(run: Run, result: RunResult, json: boolean | undefined, wasStreamed: boolean): number {
+  if (json) printJson(result);
+  else if (answerOf(result) && !(wasStreamed && result.output === null)) print(answerOf(result));
+  note(`${run.id} ${resultLine(result)}`, result.error ? 'red' : 'dim');
+  return result.status === 'succeeded' ? EXIT.succeeded : EXIT.failed;
+}
+
+/** Shows a run as it goes, prints its result, and gives the exit status. Ctrl-C cancels it. */
+export async function follow(run: Run, json: boolean | undefined): Promise<number> {
+  const signal = onInterrupt(() => process.exit(EXIT.interrupted));
+  signal.addEventListener('abort', () => run.cancel().catch((error: Error) => note(error.message)));
+  // A pipe gets only the answer, so there the text streams to the terminal, if there is one.
+  const live = !json && process.stdout.isTTY ? process.stdout : process.stderr.isTTY ? process.stderr : undefined;
+  let midLine = false;
+
+  for await (const event of run.events()) {
+    if (event.type === 'text') {
+      midLine = live?.write(plain(event.text)) !== undefined;
+      continue;
+    }
+    if (midLine) live?.write('\n');
+    midLine = false;
+    if (event.type === 'reset' && live) note('(That reply was not used.)', 'dim');
+    else if (event.type === 'call') note(callLine(event.tool, event.input), 'cyan');
+    else if (event.type === 'outcome')
+      note(outcomeLine(event.tool, event.isError, event.content), event.isError ? 'red' : 'dim');
+    else if (event.type === 'progress') note(`… ${JSON.stringify(event.update)}`, 'dim');
+    else if (event.type === 'waiting' && event.waiting.code === 'account') {
+      note(`Paused: ${event.waiting.message}`, 'yellow');
+      note(
+        `The run is kept, and goes on when a worker can call the API. To drop it: turnmill runs cancel ${quoted(run.id)}`,
+      );
+      return EXIT.paused;
+    } else if (event.type === 'waiting' && event.waiting.code !== 'tools') note(event.waiting.message, 'yellow');
+    else if (event.type === 'end') {
+      const status = conclude(run, event.result, json, live === process.stdout);
+      return signal.aborted ? EXIT.interrupted : status;
+    }
+  }
+  return EXIT.failed;
+}

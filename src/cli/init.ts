@@ -1,0 +1,58 @@
+import { existsSync } from 'node:fs';
+import { writeFile } from 'node:fs/promises';
+import { CONFIG_NAMES } from '../config/load.js';
+import { TurnmillError } from '../core/errors.js';
+import { EXIT } from './exit.js';
+import type { GlobalOptions } from './session.js';
+import { note } from './terminal.js';
+
+const CONFIG = `import { defineAgent, defineConfig, defineTool, ToolError } from 'turnmill';
+import { calculator, getTime } from 'turnmill/tools';
+import { z } from 'zod';
+
+const orders = new Map([
+  ['A-1', { status: 'shipped', totalUsd: 120 }],
+  ['A-2', { status: 'packing', totalUsd: 35.5 }],
+]);
+
+const getOrder = defineTool({
+  name: 'get_order',
+  description: 'The status and total of one order. Use it whenever a question names an order id.',
+  input: z.object({ id: z.string().describe('An order id, such as A-1') }),
+  // It only reads, so it is safe to run again after a crash.
+  idempotent: true,
+  run: ({ id }) => {
+    const order = orders.get(id);
+    if (!order) throw new ToolError(\`There is no order \${id}.\`);
+    return order;
+  },
+});
+
+export default defineConfig({
+  agents: [
+    defineAgent({
+      name: 'assistant',
+      model: 'claude-sonnet-5-5',
+      system: 'Answer in one sentence.',
+      tools: [getOrder, calculator, getTime],
+    }),
+  ],
+});
+`;
+
+const PROMPTS = `{"id":"order","prompt":"Has order A-1 shipped?"}
+{"id":"sum","prompt":"What do orders A-1 and A-2 come to, with 8% tax?"}
+{"id":"time","prompt":"What time is it in Tokyo?"}
+`;
+
+export async function init({ config = 'turnmill.config.ts' }: GlobalOptions): Promise<number> {
+  const existing = [config, ...CONFIG_NAMES].find((name) => existsSync(name));
+  if (existing) throw new TurnmillError('conflict', `${existing} exists already. Edit it, or move it away first.`);
+  await writeFile(config, CONFIG, { flag: 'wx' });
+  const hasSample = existsSync('prompts.jsonl');
+  if (!hasSample) await writeFile('prompts.jsonl', PROMPTS, { flag: 'wx' });
+  note(hasSample ? `Wrote ${config}, and kept your prompts.jsonl.` : `Wrote ${config} and prompts.jsonl.`);
+  note('Set ANTHROPIC_API_KEY, in the environment or in .env, and then:\n');
+  note('  npx turnmill run "Has order A-1 shipped?"\n  npx turnmill batch prompts.jsonl --out results.jsonl');
+  return EXIT.succeeded;
+}

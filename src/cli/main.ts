@@ -1,0 +1,157 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module';
+import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
+import { EXIT } from './exit.js';
+
+function positive(isWhole: boolean): (text: string) => number {
+  return (text) => {
+    const value = Number(isWhole ? text : text.replace(/^\$/, ''));
+    if (value > 0 && (isWhole ? Number.isSafeInteger(value) : Number.isFinite(value))) return value;
+    throw new InvalidArgumentError(`Give a ${isWhole ? 'whole ' : ''}number above 0.`);
+  };
+}
+const [whole, amount] = [positive(true), positive(false)];
+const names = (text: string, earlier: string[] = []): string[] => [
+  ...earlier,
+  ...text.split(',').map((name) => name.trim()),
+];
+
+/** Commands load when they are run, so that `--help` is quick. Each takes its arguments and then its options. */
+function action<Name extends string>(
+  load: () => Promise<Record<Name, (...args: never[]) => Promise<number>>>,
+  name: Name,
+): (this: Command) => Promise<void> {
+  return async function () {
+    const run = (await load())[name] as (...args: unknown[]) => Promise<number>;
+    process.exitCode = await run(...this.processedArgs, this.optsWithGlobals());
+  };
+}
+
+const program = new Command('turnmill')
+  .description("Runs Claude's tool loop on a fleet of BullMQ workers.")
+  .version(createRequire(import.meta.url)('../../package.json').version)
+  .option('-c, --config <file>', 'the config (default: turnmill.config.ts, .mts, .js or .mjs)')
+  .configureHelp({ showGlobalOptions: true })
+  .showHelpAfterError('Add --help to see how it is called.')
+  .exitOverride();
+
+const json = new Option('--json', 'print JSON, for programs');
+const force = new Option('--force', 'replace an output file that this batch did not write');
+const limit = new Option('--limit <n>', 'how many to show').argParser(whole).default(20);
+const maxCost = new Option('--max-cost <usd>', 'pause rather than spend more than this').argParser(amount);
+const concurrency = new Option('--concurrency <rows>', 'rows under way at once (default: 500)').argParser(whole);
+
+function submitting(command: Command): Command {
+  return command
+    .option('--agent <name>', 'which agent, when the config has several')
+    .addOption(new Option('--work', 'work the queues here too, when a Redis is configured').conflicts('detach'))
+    .option('--detach', 'print the id and exit');
+}
+
+program
+  .command('init')
+  .description('write a config and a sample input')
+  .action(action(() => import('./init.js'), 'init'));
+
+submitting(program.command('run'))
+  .description('one run, shown live')
+  .argument('<prompt...>', 'the prompt, or - to read it from stdin')
+  .option('--id <id>', 'the same id with the same prompt gives the same run')
+  .addOption(json)
+  .action(action(() => import('./run.js'), 'run'));
+
+submitting(program.command('batch'))
+  .description('a run for each row of a file')
+  .argument('<file>', 'JSONL, CSV, TSV or a JSON array, or - for stdin')
+  .option('-o, --out <file>', 'where the results go: .jsonl, .csv or .tsv')
+  .addOption(
+    new Option('--prompt <template>', "each row's prompt, such as 'Classify {{subject}}'").conflicts('promptFile'),
+  )
+  .option('--prompt-file <file>', 'the same, from a file')
+  .option('--attach <template>', "a PDF or image for each row, such as '{{path}}'")
+  .option('--id <id>', 'name the batch: the same id always resumes it or exports it again')
+  .addOption(concurrency)
+  .addOption(maxCost)
+  .option('--economy', 'half the price and slower, through Message Batches')
+  .addOption(new Option('--reuse', 'keep what succeeded before, and run the rest').conflicts('fresh'))
+  .option('--fresh', 'run every row again')
+  .option('--limit <n>', "try the first rows, and project the whole file's cost", whole)
+  .option('--dry-run', 'show the first prompts and the row count, and spend nothing')
+  .addOption(force)
+  .action(action(() => import('./batch.js'), 'batch'));
+
+program
+  .command('worker')
+  .description('join the fleet; with neither --coordinator nor --tools, serve everything')
+  .option('--coordinator', 'call the model')
+  .option('--tools [names]', 'serve these tools, such as a,b; with no names, all but the dedicated ones', names)
+  .option('--slots <n>', 'calls of each tool, and runs of each agent, at once in this process', whole)
+  .option('--grace <seconds>', 'how long work may go on after SIGTERM (default: 25)', amount)
+  .option('--health-port <port>', 'answer GET /health on this port', whole)
+  .option('--health-host <host>', 'the address for that', '127.0.0.1')
+  .action(action(() => import('./worker.js'), 'worker'));
+
+const runs = program.command('runs').description('list, show and steer runs');
+const loadRuns = (): Promise<typeof import('./runs.js')> => import('./runs.js');
+const forRun = (name: string, description: string): Command =>
+  runs.command(name).description(description).argument('<run>', "the run's id").addOption(json);
+runs
+  .command('list')
+  .description('the newest runs')
+  .addOption(
+    new Option('--status <status>').choices(['queued', 'running', 'waiting', 'succeeded', 'failed', 'canceled']),
+  )
+  .option('--agent <name>')
+  .option('--batch <id>')
+  .option('--error <code>', 'such as max_turns')
+  .addOption(limit)
+  .addOption(json)
+  .action(action(loadRuns, 'list'));
+forRun('show', 'its state and transcript')
+  .option('--call <id>', "print the whole of one call's result, even if it was cut for the model")
+  .action(action(loadRuns, 'show'));
+forRun('cancel', 'stop it, and its tools').action(action(loadRuns, 'cancel'));
+forRun('retry', 'take a failed or canceled run on from its last stored turn')
+  .option('--work', 'work the queues here and wait for the result, when a Redis is configured')
+  .action(action(loadRuns, 'retry'));
+
+const batches = program.command('batches').description('list, show and steer batches');
+const loadBatches = (): Promise<typeof import('./batches.js')> => import('./batches.js');
+const forBatch = (name: string, description: string): Command =>
+  batches.command(name).description(description).argument('<batch>', "the batch's id").addOption(json);
+batches
+  .command('list')
+  .description('the newest batches')
+  .addOption(limit)
+  .addOption(json)
+  .action(action(loadBatches, 'list'));
+forBatch('show', 'its progress, cost and failures').action(action(loadBatches, 'show'));
+forBatch('export', 'write the results that it has')
+  .option('-o, --out <file>', '.jsonl, .csv or .tsv (default: JSONL on stdout)')
+  .addOption(force)
+  .action(action(loadBatches, 'exportResults'));
+forBatch('pause', 'start no more calls').action(action(loadBatches, 'pause'));
+forBatch('resume', 'go on after a pause')
+  .addOption(maxCost)
+  .addOption(concurrency)
+  .action(action(loadBatches, 'resume'));
+forBatch('cancel', 'cancel every row that has not finished').action(action(loadBatches, 'cancel'));
+
+async function report(error: unknown): Promise<number> {
+  if (error instanceof CommanderError) return error.exitCode === 0 ? EXIT.succeeded : EXIT.refused;
+  const { note } = await import('./terminal.js');
+  const { scrub } = await import('../telemetry/secrets.js');
+  const isExplained = error instanceof Error && error.name === 'TurnmillError';
+  note(scrub(isExplained ? `turnmill: ${error.message}` : String((error as Error)?.stack ?? error)));
+  return isExplained ? EXIT.refused : EXIT.failed;
+}
+
+// A reader that has had enough, as `head` has, is no error.
+for (const stream of [process.stdout, process.stderr]) {
+  stream.on('error', (error: NodeJS.ErrnoException) => error.code === 'EPIPE' || process.exit(EXIT.failed));
+}
+await program.parseAsync().catch(async (error: unknown) => {
+  process.exitCode = await report(error);
+});
+// A tool may have left a timer or a socket open.
+process.stdout.write('', () => process.stderr.write('', () => process.exit()));

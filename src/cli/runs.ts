@@ -1,0 +1,74 @@
+import { TurnmillError } from '../core/errors.js';
+import { formatUsd } from '../core/money.js';
+import { startWorker } from '../local/open.js';
+import type { RunFilter } from '../producer/mill.js';
+import type { Run } from '../producer/run.js';
+import { EXIT } from './exit.js';
+import { follow } from './follow.js';
+import { type GlobalOptions, readConfig, withMill, worksHere } from './session.js';
+import { note, oneLine, print, printJson, table } from './terminal.js';
+import { contentText, formatRun } from './transcript.js';
+
+export async function list({ config, json, ...filter }: GlobalOptions & RunFilter): Promise<number> {
+  const runs = await withMill(await readConfig({ config }, 'redis'), (mill) => mill.runs.list(filter));
+  const rows = runs.map((run) => [
+    run.runId,
+    run.agent,
+    run.status,
+    String(run.turns),
+    run.costUsd === null ? '' : formatUsd(run.costUsd),
+    run.createdAt.replace(/\.\d+/, ''),
+    oneLine([run.rowId, run.error?.code, run.waiting?.message].filter(Boolean).join(' · '), 80),
+  ]);
+  if (json) printJson(runs);
+  else if (runs.length === 0) note('There are no such runs.');
+  else print(table([['RUN', 'AGENT', 'STATUS', 'TURNS', 'COST', 'CREATED', 'NOTE'], ...rows]));
+  return EXIT.succeeded;
+}
+
+async function showCall(run: Run, callId: string, json?: boolean): Promise<void> {
+  const { entries } = await run.details();
+  const results = entries.flatMap((entry) => (entry.kind === 'results' ? entry.content : []));
+  const content = (await run.wholeResult(callId)) ?? results.find((result) => result.tool_use_id === callId)?.content;
+  if (!content)
+    throw new TurnmillError('not_found', `The run has no result for a call "${callId}". See its transcript.`);
+  if (json) printJson(content);
+  else print(contentText(content));
+}
+
+export async function show(id: string, options: GlobalOptions & { call?: string }): Promise<number> {
+  await withMill(await readConfig(options, 'redis'), async (mill) => {
+    if (options.call) return showCall(mill.run(id), options.call, options.json);
+    const details = await mill.run(id).details();
+    if (options.json) printJson(details);
+    else print(formatRun(details));
+  });
+  return EXIT.succeeded;
+}
+
+export async function cancel(id: string, options: GlobalOptions): Promise<number> {
+  return withMill(await readConfig(options, 'redis'), async (mill) => {
+    const canceled = await mill.run(id).cancel();
+    const status = await mill.run(id).status();
+    if (options.json) printJson(status);
+    note(canceled ? `Canceled ${id}.` : `${id} had already ended: ${status.status}.`);
+    return status.status === 'canceled' ? EXIT.succeeded : EXIT.failed;
+  });
+}
+
+export async function retry(id: string, options: GlobalOptions & { work?: boolean }): Promise<number> {
+  const config = await readConfig(options, 'redis');
+  return withMill(config, async (mill) => {
+    const run = mill.run(id);
+    const worker = worksHere(config, options) ? await startWorker(config) : undefined;
+    try {
+      await run.retry();
+      if (worker) return await follow(run, options.json);
+      if (options.json) printJson(await run.status());
+      note(`${id} is queued again.`);
+      return EXIT.succeeded;
+    } finally {
+      await worker?.close({ graceMs: 1000 });
+    }
+  });
+}

@@ -1,0 +1,115 @@
+import { z } from 'zod';
+import { type Agent, type AgentSnapshot, type AgentTool, toSystemBlocks } from '../core/agent.js';
+import { digest, toWellFormedJson } from '../core/json.js';
+import type { ApiTool, ReadyTool, Tool } from '../core/tool.js';
+import { apiName, checkOptions, count, duration, refuse, usd } from './check.js';
+import { requestProblem } from './model-rules.js';
+import { checkStrictTotals } from './schema.js';
+import { resolveTool } from './tool.js';
+
+const textBlock = z.looseObject({ type: z.literal('text'), text: z.string().regex(/\S/, 'Expected some text') });
+export const systemPrompt = z.union([z.string(), z.array(textBlock)], 'Expected text or text blocks');
+
+const parallel = { disable_parallel_tool_use: z.boolean().optional() };
+const agentOptions = z.strictObject({
+  name: apiName,
+  model: z.string().regex(/^\S+$/, 'Expected a model id, such as claude-sonnet-5-5'),
+  system: systemPrompt.optional(),
+  tools: z.array(z.looseObject({})).optional(),
+  maxTurns: count.optional(),
+  maxTokens: count.optional(),
+  timeoutMs: duration.optional(),
+  maxCostUsd: usd.optional(),
+  toolChoice: z
+    .discriminatedUnion(
+      'type',
+      [
+        z.strictObject({ type: z.enum(['auto', 'any']), ...parallel }),
+        z.strictObject({ type: z.literal('tool'), name: z.string(), ...parallel }),
+        z.strictObject({ type: z.literal('none') }),
+      ],
+      "Expected { type: 'auto' | 'any' | 'none' } or { type: 'tool', name }",
+    )
+    .optional(),
+  parallelTools: z.boolean().optional(),
+  stream: z.boolean().optional(),
+  cache: z.literal(['5m', '1h', false]).optional(),
+  maxResultChars: count.min(100).optional(),
+  maxTurnResultChars: count.min(100).optional(),
+  retentionDays: z.number().positive().optional(),
+  params: z.record(z.string(), z.unknown()).optional(),
+});
+
+export interface ReadyAgent {
+  name: string;
+  snapshot: AgentSnapshot;
+  snapshotJson: string;
+  hash: string;
+  /** Like `hash`, but blind to limits: a transcript can be continued while this stays the same. */
+  identity: string;
+  tools: ReadyTool[];
+  retentionDays?: number;
+}
+
+/** The types that the API defines but leaves to the client to run. */
+const CLIENT_TOOL_TYPES = /^(custom$|bash_2|text_editor_|memory_|computer_|browser_|wait_)/;
+
+function splitTools(subject: string, given: readonly AgentTool[]): { tools: ReadyTool[]; server: ApiTool[] } {
+  const tools: ReadyTool[] = [];
+  const server: ApiTool[] = [];
+  for (const tool of given as ApiTool[]) {
+    if ('run' in tool || 'input' in tool) tools.push(resolveTool(tool as unknown as Tool));
+    else if (!CLIENT_TOOL_TYPES.test(tool.type ?? 'custom')) server.push(tool);
+    else refuse(subject, `tools: "${tool.name ?? tool.type}" has no run function. Make it with defineTool.`);
+  }
+  return { tools, server };
+}
+
+/** The order in a config, or of a directory listing behind it, must not change the cached prefix. */
+function byName(a: ApiTool, b: ApiTool): number {
+  const [first, second] = [a, b].map((tool) => tool.name ?? JSON.stringify(tool)) as [string, string];
+  return first < second ? -1 : 1;
+}
+
+export function resolveAgent(agent: Agent): ReadyAgent {
+  const subject = `Agent "${agent?.name}"`;
+  checkOptions(subject, agentOptions, agent);
+  const { tools, server } = splitTools(subject, agent.tools ?? []);
+  tools.sort((a, b) => byName(a.api, b.api));
+  const api = [...tools.map((tool) => tool.api), ...server].sort(byName);
+  const twice = api.find((tool, index) => tool.name !== undefined && tool.name === api[index + 1]?.name);
+  if (twice) refuse(subject, `tools has two named "${twice.name}". Rename or remove one.`);
+  checkStrictTotals(subject, api);
+
+  const snapshotJson = toWellFormedJson({
+    model: agent.model,
+    system: toSystemBlocks(agent.system),
+    tools: api,
+    callable: tools.map(({ name, idempotent, endsRun = false }) => ({ name, idempotent, endsRun })),
+    toolChoice: agent.toolChoice ?? { type: 'auto' },
+    parallelTools: agent.parallelTools ?? true,
+    maxTurns: agent.maxTurns ?? 25,
+    maxTokens: agent.maxTokens ?? 16_000,
+    maxResultChars: agent.maxResultChars ?? 50_000,
+    maxTurnResultChars: agent.maxTurnResultChars ?? Math.max(200_000, agent.maxResultChars ?? 0),
+    timeoutMs: agent.timeoutMs,
+    maxCostUsd: agent.maxCostUsd,
+    stream: agent.stream ?? true,
+    cache: agent.cache,
+    params: agent.params ?? {},
+  } satisfies AgentSnapshot);
+  const snapshot: AgentSnapshot = JSON.parse(snapshotJson);
+  const problem = requestProblem(snapshot);
+  if (problem) refuse(subject, problem);
+  const { name, retentionDays } = agent;
+  const identity = digest(JSON.stringify([snapshot.model, snapshot.system, api, snapshot.toolChoice, snapshot.params]));
+  return { name, snapshot, snapshotJson, hash: digest(snapshotJson), identity, tools, retentionDays };
+}
+
+/** Checks an agent, refusing what the API would refuse. */
+export function defineAgent<const Name extends string, const Tools extends readonly AgentTool[] = []>(
+  agent: Agent<Name, Tools>,
+): Agent<Name, Tools> {
+  resolveAgent(agent);
+  return agent;
+}

@@ -1,0 +1,32 @@
+import { z } from 'zod';
+import { type ErrorCode, TurnmillError } from '../core/errors.js';
+
+/** Node's timers fire at once above this. */
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
+export const count = z.int().positive();
+export const duration = z.number().positive().max(MAX_TIMER_MS);
+export const usd = z.number().positive();
+export const callback = z.custom<() => unknown>((value) => typeof value === 'function', 'Expected a function');
+export const apiName = z.string().regex(/^[a-zA-Z0-9_-]{1,128}$/, 'Use 1 to 128 letters, digits, "_" or "-"');
+
+export function refuse(subject: string, problem: string): never {
+  throw new TurnmillError('invalid_config', `${subject}: ${problem}`);
+}
+
+/** Refuses a value that does not fit, naming each field that is wrong. */
+export function checkOptions(
+  subject: string,
+  schema: z.ZodObject,
+  value: unknown,
+  code: ErrorCode = 'invalid_config',
+): void {
+  const issues = schema.safeParse(value).error?.issues;
+  if (!issues) return;
+  const problems = issues.map((issue) => {
+    if (issue.path.length > 0) return `${z.core.toDotPath(issue.path)}: ${issue.message}.`;
+    if (issue.code !== 'unrecognized_keys') return `${issue.message}.`;
+    return `unknown option ${issue.keys.join(', ')}. The options are ${Object.keys(schema.shape).join(', ')}.`;
+  });
+  throw new TurnmillError(code, `${subject}: ${problems.join(' ')}`);
+}

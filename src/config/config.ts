@@ -1,0 +1,138 @@
+import { fileURLToPath } from 'node:url';
+import type { Logger } from 'pino';
+import { z } from 'zod';
+import type { Agent } from '../core/agent.js';
+import { isRecord } from '../core/input.js';
+import { type Price, priceOf, unknownPriceProblem } from '../core/money.js';
+import type { ModelLimits } from '../core/pacing.js';
+import type { ModelSettings, RedisSettings } from '../core/services.js';
+import type { ReadyTool } from '../core/tool.js';
+import { type ReadyAgent, resolveAgent } from './agent.js';
+import { checkOptions, count, duration, refuse } from './check.js';
+
+/** The file that defined a config, which a tool's child process loads for itself. */
+export const CONFIG_FILE: unique symbol = Symbol.for('turnmill.configFile');
+
+export interface Config<Agents extends readonly Agent[] = readonly Agent[]> {
+  agents: Agents;
+  /** Default: `REDIS_URL`. */
+  redis?: RedisSettings;
+  /** Fleets in different namespaces share nothing. Default: `TURNMILL_NAMESPACE`, or `default`. */
+  namespace?: string;
+  anthropic?: ModelSettings;
+  /** How long finished runs are kept. Default 7. */
+  retentionDays?: number;
+  /** By model id. Adds to the built-in prices, or overrides them. */
+  prices?: Record<string, Price>;
+  /** By model id. Keeps the fleet below the limits that the API reports. */
+  rateLimits?: Record<string, ModelLimits>;
+  /** A write counts only once this many replicas have it. Default 0. */
+  waitForReplicas?: number;
+  /** A dead worker's jobs go to another within this time. Default 15,000. */
+  recoveryMs?: number;
+  /** How long a single run's call waits for a tool that no worker serves. Default ten minutes. */
+  unservedMs?: number;
+  /** Replaces Turnmill's own pino logger. */
+  logger?: Logger;
+  [CONFIG_FILE]?: string;
+}
+
+export interface ReadyConfig extends Omit<Config, 'agents'> {
+  agents: Map<string, ReadyAgent>;
+  tools: Map<string, ReadyTool>;
+  namespace: string;
+  retentionDays: number;
+  recoveryMs: number;
+  unservedMs: number;
+}
+
+const LOG_LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'];
+
+const rate = z.number().nonnegative();
+const price = z.strictObject({
+  input: rate,
+  output: rate,
+  cacheRead: rate.optional(),
+  cacheWrite: rate.optional(),
+  cacheWrite1h: rate.optional(),
+  longPrompt: z.strictObject({ aboveTokens: count, factor: rate }).optional(),
+});
+const modelLimits = z.strictObject({
+  requestsPerMinute: count.optional(),
+  inputTokensPerMinute: count.optional(),
+  outputTokensPerMinute: count.optional(),
+});
+const anyObject = z.custom(isRecord, 'Expected an object');
+
+const configOptions = z.strictObject({
+  agents: z.array(anyObject).optional(),
+  redis: z.union([z.string(), anyObject], 'Expected a URL or ioredis options').optional(),
+  namespace: z.string().regex(/^[\w.-]{1,64}$/, 'Use 1 to 64 letters, digits, "_", "." or "-"'),
+  anthropic: anyObject.optional(),
+  retentionDays: z.number().positive().optional(),
+  prices: z.record(z.string(), price).optional(),
+  rateLimits: z.record(z.string(), modelLimits).optional(),
+  waitForReplicas: z.int().nonnegative().optional(),
+  recoveryMs: duration.min(500).optional(),
+  unservedMs: duration.optional(),
+  logger: anyObject.optional(),
+});
+
+function collectTools(agents: ReadyAgent[]): Map<string, ReadyTool> {
+  const tools = new Map<string, ReadyTool>();
+  const sharedLimits = new Map<string, string>();
+  for (const tool of agents.flatMap((agent) => agent.tools)) {
+    const subject = `Tool "${tool.name}"`;
+    if ((tools.get(tool.name) ?? tool) !== tool) {
+      refuse(subject, 'two different tools have this name, and a name has one queue. Share one, or rename the other.');
+    }
+    tools.set(tool.name, tool);
+    if (!tool.rateLimit?.key) continue;
+    const { key, max, perMs } = tool.rateLimit;
+    const limit = `${max} in ${perMs} ms`;
+    const other = sharedLimits.get(key) ?? limit;
+    if (other !== limit)
+      refuse(subject, `rateLimit "${key}" is ${limit} here and ${other} elsewhere. Make them equal.`);
+    sharedLimits.set(key, limit);
+  }
+  return tools;
+}
+
+/** Checks a config and fills in its defaults and the environment's. A client needs no agents. */
+export function resolveConfig(config: Partial<Config>): ReadyConfig {
+  if (!isRecord(config as unknown)) refuse('Config', 'expected the object that defineConfig returns.');
+  const namespace = config.namespace ?? (process.env.TURNMILL_NAMESPACE || 'default');
+  checkOptions('Config', configOptions, { ...config, namespace });
+  const logLevel = process.env.LOG_LEVEL?.toLowerCase();
+  if (logLevel && !LOG_LEVELS.includes(logLevel)) refuse('LOG_LEVEL', `set it to one of ${LOG_LEVELS.join(', ')}.`);
+  const agents = new Map<string, ReadyAgent>();
+  for (const agent of (config.agents ?? []).map(resolveAgent)) {
+    const subject = `Agent "${agent.name}"`;
+    if (agents.has(agent.name)) refuse(subject, 'two agents have this name. Rename one.');
+    const { model, maxCostUsd } = agent.snapshot;
+    if (maxCostUsd && !priceOf(model, config.prices)) refuse(subject, `maxCostUsd: ${unknownPriceProblem(model)}`);
+    agents.set(agent.name, agent);
+  }
+  return {
+    ...config,
+    agents,
+    tools: collectTools([...agents.values()]),
+    redis: config.redis ?? (process.env.REDIS_URL || undefined),
+    namespace,
+    retentionDays: config.retentionDays ?? 7,
+    recoveryMs: config.recoveryMs ?? 15_000,
+    unservedMs: config.unservedMs ?? 600_000,
+  };
+}
+
+function callerOf(callee: (...args: never[]) => unknown): string | undefined {
+  const holder: { stack?: string } = {};
+  Error.captureStackTrace(holder, callee);
+  const file = holder.stack?.split('\n')[1]?.match(/^\s*at (?:[^(/]* \()?(.+):\d+:\d+\)?$/)?.[1];
+  return file?.startsWith('file:') ? fileURLToPath(file) : file;
+}
+
+export function defineConfig<const Agents extends readonly Agent[]>(config: Config<Agents>): Config<Agents> {
+  if (resolveConfig(config).agents.size === 0) refuse('Config', 'agents is empty. Add one, made with defineAgent.');
+  return { ...config, [CONFIG_FILE]: callerOf(defineConfig) };
+}

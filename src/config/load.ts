@@ -1,0 +1,52 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import { resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { parseEnv } from 'node:util';
+import { messageOf, TurnmillError } from '../core/errors.js';
+import { isRecord } from '../core/input.js';
+import { CONFIG_FILE, type Config } from './config.js';
+
+export const CONFIG_NAMES = ['ts', 'mts', 'js', 'mjs'].map((extension) => `turnmill.config.${extension}`);
+
+/** Variables that are already set win. */
+export function loadEnvFile(): void {
+  if (!existsSync('.env')) return;
+  const variables = parseEnv(new TextDecoder().decode(readFileSync('.env')));
+  for (const [name, value] of Object.entries(variables)) process.env[name] ??= value;
+}
+
+export function findConfig(given?: string): string | undefined {
+  if (given !== undefined && !existsSync(given)) {
+    throw new TurnmillError('invalid_config', `There is no config at ${given}. Check the path after --config.`);
+  }
+  const path = given ?? CONFIG_NAMES.find((name) => existsSync(name));
+  return path && resolve(path);
+}
+
+/** A config loads before its project has installed anything: what it lacks comes from this copy of Turnmill. */
+function missingPackages(path: string): Record<string, string> {
+  const resolveThere = createRequire(path).resolve;
+  const lacks = (name: string): boolean => {
+    try {
+      return !resolveThere(name);
+    } catch {
+      return true;
+    }
+  };
+  const names = ['turnmill/tools', 'turnmill/testing', 'turnmill', 'zod'].filter(lacks);
+  return Object.fromEntries(names.map((name) => [name, fileURLToPath(import.meta.resolve(name))]));
+}
+
+export async function loadConfig(path: string): Promise<Config> {
+  const { createJiti } = await import('jiti');
+  let config: unknown;
+  try {
+    config = await createJiti(path, { alias: missingPackages(path) }).import(path, { default: true });
+  } catch (cause) {
+    throw new TurnmillError('invalid_config', `${path}: ${messageOf(cause)}`, { cause });
+  }
+  if (isRecord(config) && Array.isArray(config.agents))
+    return { ...(config as unknown as Config), [CONFIG_FILE]: path };
+  throw new TurnmillError('invalid_config', `${path} must end with: export default defineConfig({ agents: [ … ] }).`);
+}

@@ -1,0 +1,59 @@
+import type { AgentSnapshot } from '../core/agent.js';
+import { isRecord } from '../core/input.js';
+
+const NO_FORCED_TOOLS = /claude-((fable|mythos)-5-[12]|(opus|sonnet)-5-5)(?!\d)/;
+const REFUSED_THINKING: Record<string, { models: RegExp; instead: string }> = {
+  enabled: { models: /claude-(opus-4-[7-9]|[a-z]+-5)(?!\d)/, instead: "Use { type: 'adaptive' }" },
+  disabled: { models: /claude-(fable|mythos|(opus|sonnet)-5-5(?!\d))/, instead: 'Leave thinking out' },
+  adaptive: { models: /claude-(3-|[a-z]+-4-([0-5](?!\d)|\d{8}))/, instead: "Use { type: 'enabled', budget_tokens }" },
+};
+
+const NO_SAMPLING = 'the API refuses it on every model. Remove it';
+const OWN_HISTORY = 'Turnmill stores and replays the history itself. Remove it';
+const REFUSED_PARAMS: Record<string, string> = {
+  model: "use the agent's model option",
+  system: "use the agent's system option",
+  tools: "use the agent's tools option",
+  stream: "use the agent's stream option",
+  tool_choice: "use the agent's toolChoice option",
+  max_tokens: "use the agent's maxTokens option",
+  messages: 'pass messages when you submit a run',
+  thread: OWN_HISTORY,
+  fallbacks: OWN_HISTORY,
+  resumption: OWN_HISTORY,
+  compaction: OWN_HISTORY,
+  temperature: NO_SAMPLING,
+  top_p: NO_SAMPLING,
+  top_k: NO_SAMPLING,
+};
+
+function thinkingProblem({ model, maxTokens, params: { thinking } }: AgentSnapshot): string | undefined {
+  if (!isRecord(thinking)) return undefined;
+  const rule = REFUSED_THINKING[String(thinking.type)];
+  if (rule?.models.test(model))
+    return `params.thinking: ${model} refuses the type '${thinking.type}'. ${rule.instead}.`;
+  const budget = Number(thinking.budget_tokens);
+  if (thinking.type !== 'enabled' || (budget >= 1024 && budget < maxTokens)) return undefined;
+  return `params.thinking.budget_tokens must be at least 1024 and below maxTokens (${maxTokens}).`;
+}
+
+function choiceProblem({ model, tools, toolChoice, params: { thinking } }: AgentSnapshot): string | undefined {
+  if (toolChoice.type === 'auto' || toolChoice.type === 'none') return undefined;
+  const names = tools.flatMap((tool) => tool.name ?? []);
+  if (tools.length === 0) return 'toolChoice forces a tool, and there are no tools. Add one, or remove toolChoice.';
+  if (toolChoice.type === 'tool' && !names.includes(toolChoice.name)) {
+    return `toolChoice names "${toolChoice.name}", which is not one of the tools: ${names.join(', ')}.`;
+  }
+  const wayOut = "Use { type: 'auto' } and ask for the tool in the system prompt";
+  if (NO_FORCED_TOOLS.test(model)) {
+    return `toolChoice: ${model} takes no forced tool. ${wayOut}, or use a model that does, such as claude-sonnet-5.`;
+  }
+  if (!isRecord(thinking) || thinking.type !== 'enabled') return undefined;
+  return `toolChoice: a tool cannot be forced while params.thinking is enabled. ${wayOut}, or remove thinking.`;
+}
+
+/** Why the API would refuse every request of this agent, if it would. A model that is not known here passes. */
+export function requestProblem(agent: AgentSnapshot): string | undefined {
+  const refused = Object.keys(REFUSED_PARAMS).find((name) => agent.params[name] !== undefined);
+  return refused ? `params.${refused}: ${REFUSED_PARAMS[refused]}.` : (thinkingProblem(agent) ?? choiceProblem(agent));
+}

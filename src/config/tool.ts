@@ -1,0 +1,95 @@
+import type { BetaRunnableTool } from '@anthropic-ai/sdk/lib/tools/BetaRunnableTool';
+import type { BetaToolUseBlock } from '@anthropic-ai/sdk/resources/beta/messages/messages';
+import { z } from 'zod';
+import { isRecord } from '../core/input.js';
+import type { ApiTool, ReadyTool, Tool, ToolOptions } from '../core/tool.js';
+import { apiName, callback, checkOptions, count, duration, refuse } from './check.js';
+import { checkInputSchema, tighten, toJsonSchema } from './schema.js';
+
+const runOptions = z.strictObject({
+  idempotent: z.boolean().optional(),
+  timeoutMs: duration.optional(),
+  attempts: count.max(100).optional(),
+  concurrency: count.optional(),
+  rateLimit: z.strictObject({ max: count, perMs: duration, key: apiName.optional() }).optional(),
+  runIn: z.enum(['queue', 'process', 'coordinator']).optional(),
+  endsRun: z.boolean().optional(),
+  dedicated: z.boolean().optional(),
+  setup: callback.optional(),
+  close: callback.optional(),
+});
+
+const toolOptions = z.strictObject({
+  name: apiName,
+  description: z.string(),
+  input: z.custom((value) => isRecord(value) && '_zod' in value, 'Expected a zod 4 schema, such as z.object({ … })'),
+  run: callback,
+  params: z.record(z.string(), z.unknown()).optional(),
+  ...runOptions.shape,
+});
+
+type Defaults = Pick<ReadyTool, 'idempotent' | 'timeoutMs' | 'attempts' | 'runIn'>;
+
+function withDefaults(subject: string, options: ToolOptions): ToolOptions & Defaults {
+  const { idempotent = false, timeoutMs = 60_000, attempts = 1, runIn = 'queue' } = options;
+  if (attempts > 1 && !idempotent) {
+    refuse(subject, 'attempts above 1 could repeat a side effect. Set idempotent: true if that is safe.');
+  }
+  const needsQueue = (['concurrency', 'rateLimit', 'dedicated'] as const).find((option) => options[option]);
+  if (runIn === 'coordinator' && needsQueue) {
+    refuse(subject, `${needsQueue} needs a queue, and runIn: 'coordinator' has none. Remove one of the two.`);
+  }
+  return { ...options, idempotent, timeoutMs, attempts, runIn };
+}
+
+function fromDefinition(subject: string, tool: Tool): ReadyTool {
+  checkOptions(subject, toolOptions, tool);
+  const { name, description, input, params, run: _run, ...options } = tool;
+  const schema = toJsonSchema(subject, 'input', input);
+  const api = { ...params, name, description, input_schema: params?.strict ? tighten(schema) : schema };
+  checkInputSchema(subject, api);
+  return {
+    ...withDefaults(subject, options),
+    name,
+    api,
+    parse: (raw) => input.parseAsync(raw),
+    run: (parsed, context) => tool.run(parsed, context),
+  };
+}
+
+function fromRunnable(subject: string, tool: BetaRunnableTool): ReadyTool {
+  checkOptions(subject, z.object({ name: apiName }), tool);
+  const api: ApiTool = Object.fromEntries(Object.entries(tool).filter(([, value]) => typeof value !== 'function'));
+  if ((api.type ?? 'custom') === 'custom') checkInputSchema(subject, api);
+  return {
+    ...withDefaults(subject, { close: tool.close?.bind(tool) }),
+    name: tool.name,
+    api,
+    parse: (raw) => (tool.parse ? tool.parse(raw) : raw),
+    run(parsed, { signal }, call) {
+      const toolUse = { type: 'tool_use', ...call } as BetaToolUseBlock;
+      return tool.run(parsed, { toolUse, toolUseBlock: toolUse, signal });
+    },
+  };
+}
+
+const resolved = new WeakMap<object, ReadyTool>();
+
+/** The same definition always gives the same object. */
+export function resolveTool(tool: Tool | BetaRunnableTool): ReadyTool {
+  const subject = `Tool "${tool?.name}"`;
+  const isRunnable = isRecord(tool) && !('input' in tool) && ('input_schema' in tool || 'type' in tool);
+  const ready =
+    resolved.get(tool) ??
+    (isRunnable ? fromRunnable(subject, tool as BetaRunnableTool) : fromDefinition(subject, tool as Tool));
+  resolved.set(tool, ready);
+  return ready;
+}
+
+/** Checks a tool, and infers its input type from its schema and its output type from `run`. */
+export function defineTool<Schema extends z.ZodType, Output, const EndsRun extends boolean = false>(
+  tool: Tool<Schema, Output> & { endsRun?: EndsRun },
+): Tool<Schema, Output> & (EndsRun extends true ? { endsRun: true } : unknown) {
+  resolveTool(tool);
+  return tool as ReturnType<typeof defineTool<Schema, Output, EndsRun>>;
+}

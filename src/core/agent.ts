@@ -1,0 +1,94 @@
+import type { BetaRunnableTool } from '@anthropic-ai/sdk/lib/tools/BetaRunnableTool';
+import type {
+  BetaTextBlockParam,
+  BetaToolChoice,
+  BetaToolUnion,
+  MessageCreateParamsBase,
+} from '@anthropic-ai/sdk/resources/beta/messages/messages';
+import type { Model } from '@anthropic-ai/sdk/resources/messages/messages';
+import type { Json } from './json.js';
+import type { ApiTool, Tool } from './tool.js';
+
+type OwnedParams = 'model' | 'messages' | 'system' | 'tools' | 'tool_choice' | 'max_tokens' | 'stream';
+export type AgentParams = Omit<MessageCreateParamsBase, OwnedParams | 'thread' | 'fallbacks'> & Record<string, unknown>;
+
+export type AgentTool = Tool | BetaRunnableTool | BetaToolUnion;
+
+export interface Agent<Name extends string = string, Tools extends readonly AgentTool[] = readonly AgentTool[]> {
+  name: Name;
+  model: Model;
+  system?: string | BetaTextBlockParam[];
+  tools?: Tools;
+  /** Replies in a run. Default 25. */
+  maxTurns?: number;
+  /** For one reply. Default 16,000. */
+  maxTokens?: number;
+  /** For a run, from its admission, less any pause. */
+  timeoutMs?: number;
+  maxCostUsd?: number;
+  /** A forced choice holds until a call succeeds, then relaxes to auto. */
+  toolChoice?: BetaToolChoice;
+  /** `false` runs a turn's calls one after another, in order. */
+  parallelTools?: boolean;
+  stream?: boolean;
+  /** How long the API caches prompts. Default five minutes, or an hour in an economy batch. */
+  cache?: '5m' | '1h' | false;
+  /** Characters of one result that the model sees. Default 50,000. */
+  maxResultChars?: number;
+  /** Characters of all the results of one turn that the model sees. Default 200,000. */
+  maxTurnResultChars?: number;
+  retentionDays?: number;
+  /** Any other Messages API field, betas included. */
+  params?: AgentParams;
+}
+
+type EndingOutput<T> = T extends { endsRun: true; run(...args: never[]): infer Output } ? Awaited<Output> : never;
+
+/** The type of `output` in the results of an agent's runs. */
+export type OutputOf<A> =
+  A extends Agent<string, infer Tools>
+    ? [EndingOutput<Tools[number]>] extends [never]
+      ? Json
+      : EndingOutput<Tools[number]>
+    : Json;
+
+/** All that a run needs to know of its agent. It is stored at the run's first turn, so a deploy cannot change it. */
+export interface AgentSnapshot {
+  model: string;
+  system: BetaTextBlockParam[];
+  tools: ApiTool[];
+  /** The tools that the fleet runs, as opposed to the API. */
+  callable: { name: string; idempotent: boolean; endsRun: boolean }[];
+  toolChoice: BetaToolChoice;
+  parallelTools: boolean;
+  maxTurns: number;
+  maxTokens: number;
+  maxResultChars: number;
+  maxTurnResultChars: number;
+  timeoutMs?: number;
+  maxCostUsd?: number;
+  stream: boolean;
+  cache?: '5m' | '1h' | false;
+  params: Record<string, unknown>;
+}
+
+/** What one run changes about its agent. */
+export interface RunSettings {
+  /** Added after the agent's own, so that the shared prefix stays cached. */
+  system?: BetaTextBlockParam[];
+  maxCostUsd?: number;
+  model?: string;
+  maxTokens?: number;
+  params?: Record<string, unknown>;
+}
+
+export function toSystemBlocks(system: Agent['system']): BetaTextBlockParam[] {
+  if (typeof system !== 'string') return system ?? [];
+  return system.trim() === '' ? [] : [{ type: 'text', text: system }];
+}
+
+export type RunAgent = AgentSnapshot & { runSystem: BetaTextBlockParam[] };
+
+export function withSettings(snapshot: AgentSnapshot, { system = [], params, ...overrides }: RunSettings): RunAgent {
+  return { ...snapshot, ...overrides, runSystem: system, params: { ...snapshot.params, ...params } };
+}

@@ -1,0 +1,67 @@
+import { LIMITS } from './limits.js';
+import type { ResultContent } from './outcome.js';
+
+type ResultBlock = Exclude<ResultContent, string>[number];
+
+/** Keeps the start and the end, where errors and totals tend to be, in `room` characters with the mark. */
+export function cutText(text: string, room: number): string {
+  if (text.length <= room) return text;
+  const mark = (cut: number): string => `\n[… truncated: ${cut} of ${text.length} characters cut …]\n`;
+  const kept = Math.max(0, room - mark(text.length).length);
+  const tail = Math.floor(kept / 4);
+  const excerpt = text.slice(0, kept - tail) + mark(text.length - kept) + text.slice(text.length - tail);
+  return excerpt.length < text.length ? excerpt.toWellFormed() : text;
+}
+
+/** The most that each may have, when the small keep what they have and the large share the rest evenly. */
+function fairShare(sizes: number[], total: number): number {
+  let left = total;
+  for (const [index, size] of sizes.toSorted((a, b) => a - b).entries()) {
+    const share = Math.floor(left / (sizes.length - index));
+    if (size > share) return share;
+    left -= size;
+  }
+  return Number.POSITIVE_INFINITY;
+}
+
+function textSizes(content: ResultContent): number[] {
+  if (typeof content === 'string') return [content.length];
+  return content.flatMap((block) => (block.type === 'text' ? [block.text.length] : []));
+}
+
+const sum = (sizes: number[]): number => sizes.reduce((total, size) => total + size, 0);
+
+/** Gives back the same value when nothing is cut. Images and documents never are. */
+export function cutContent(content: ResultContent, room: number): ResultContent {
+  if (typeof content === 'string') return cutText(content, room);
+  const sizes = textSizes(content);
+  if (sum(sizes) <= room) return content;
+  const share = fairShare(sizes, room);
+  // A mark in each of very many small blocks would add more than it saves.
+  if (share < 200) {
+    const text = content.flatMap((block) => (block.type === 'text' ? [block.text] : [])).join('\n');
+    return [{ type: 'text', text: cutText(text, room) }, ...content.filter((block) => block.type !== 'text')];
+  }
+  return content.map((block) => (block.type === 'text' ? { ...block, text: cutText(block.text, share) } : block));
+}
+
+export function fitResults(contents: ResultContent[], eachChars: number, turnChars: number): ResultContent[] {
+  const sizes = contents.map((content) => Math.min(eachChars, sum(textSizes(content))));
+  const room = Math.min(eachChars, fairShare(sizes, turnChars));
+  let mediaRoom: number = LIMITS.mediaBytesPerTurn;
+  const fitMedia = (block: ResultBlock): ResultBlock => {
+    if (block.type === 'text') return block;
+    const bytes = JSON.stringify(block).length;
+    if (bytes > mediaRoom) {
+      return { type: 'text', text: `[A ${block.type} of ${bytes} bytes is left out: it does not fit in one request.]` };
+    }
+    mediaRoom -= bytes;
+    return block;
+  };
+  return contents.map((content) => {
+    const cut = cutContent(content, room);
+    if (typeof cut === 'string') return cut;
+    const fitted = cut.map(fitMedia);
+    return fitted.every((block, index) => block === cut[index]) ? cut : fitted;
+  });
+}

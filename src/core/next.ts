@@ -1,0 +1,130 @@
+import type { BetaToolUseBlock } from '@anthropic-ai/sdk/resources/beta/messages/messages';
+import { additionOf, worstCaseUsd } from './estimate.js';
+import { formatUsd, unknownPriceProblem } from './money.js';
+import type { Outcome } from './outcome.js';
+import { maxTokensOf } from './request.js';
+import type { RunError, RunResult } from './result.js';
+import type { Ending, Run, Waiting } from './run.js';
+import { openCallsOf } from './transcript.js';
+
+/** A call to start, or to answer on the spot. An outcome that is already recorded stands. */
+export interface Dispatch {
+  index: number;
+  call: BetaToolUseBlock;
+  idempotent?: boolean;
+  outcome?: Outcome;
+}
+
+export type Decision =
+  | { type: 'callModel' }
+  /** Without the API's count, a budget would have to allow for a document that fills the context window. */
+  | { type: 'countTokens' }
+  /** `ending` comes with the closing of calls that the run will not wait for. */
+  | { type: 'dispatch'; calls: Dispatch[]; ending?: Ending }
+  | { type: 'wait'; waiting: Waiting; until?: number }
+  | { type: 'finish'; result: RunResult };
+
+export function deadlineOf({ agent, origin, progress }: Run): number | undefined {
+  return agent.timeoutMs === undefined ? undefined : origin + agent.timeoutMs + (progress.excusedMs ?? 0);
+}
+
+function interruption(run: Run, now: number): RunError | undefined {
+  if (run.stop) return run.stop;
+  if (now < (deadlineOf(run) ?? Number.POSITIVE_INFINITY)) return undefined;
+  return { code: 'timeout', message: `The run took more than ${run.agent.timeoutMs} ms. Raise the agent's timeoutMs.` };
+}
+
+function outOfTurns({ agent, progress }: Run): RunError | undefined {
+  if (progress.turns < agent.maxTurns) return undefined;
+  return { code: 'max_turns', message: `There was no answer in ${agent.maxTurns} turns. Raise the agent's maxTurns.` };
+}
+
+function outOfMoney(run: Run): RunError | undefined {
+  const worst = worstCaseUsd(run);
+  const spent = run.progress.totals.costUsd;
+  if (worst === null || spent === null) {
+    return { code: 'max_cost', message: `The run was stopped: ${unknownPriceProblem(run.agent.model)}` };
+  }
+  const budget = run.agent.maxCostUsd;
+  if (budget === undefined || spent + worst <= budget) return undefined;
+  const facts = `The run has spent ${formatUsd(spent)} of ${formatUsd(budget)}, and its next call could cost ${formatUsd(worst)}.`;
+  return { code: 'max_cost', message: `${facts} Raise maxCostUsd, or lower maxTokens from ${maxTokensOf(run)}.` };
+}
+
+function finish({ id, rowId, price, progress: { text, totals } }: Run, ending: Ending): Decision {
+  const { error = null } = ending;
+  const result: RunResult = {
+    id: rowId ?? id,
+    runId: id,
+    status: !error ? 'succeeded' : error.code === 'canceled' ? 'canceled' : 'failed',
+    text,
+    output: ending.error ? null : (ending.output ?? null),
+    error,
+    ...totals,
+    costUsd: price || totals.turns > 0 ? totals.costUsd : null,
+  };
+  if (!ending.error && ending.empty) result.emptyEnding = true;
+  return { type: 'finish', result };
+}
+
+function dispatchOf({ agent }: Run, call: BetaToolUseBlock, index: number): Dispatch {
+  const tool = agent.callable.find(({ name }) => name === call.name);
+  if (tool) return { index, call, idempotent: tool.idempotent };
+  const names = agent.callable.map(({ name }) => name).join(', ');
+  const content = `Unknown tool "${call.name}". ${names ? `The tools are: ${names}.` : 'There are no tools.'}`;
+  return { index, call, outcome: { error: 'unknown_tool', content } };
+}
+
+const ABANDONED_BECAUSE: Partial<Record<RunError['code'], string>> = {
+  canceled: 'the run was canceled',
+  timeout: 'the run timed out',
+  max_turns: 'the run had no turns left',
+};
+
+function advanceCalls(run: Run, calls: BetaToolUseBlock[], now: number): Decision {
+  const { agent, outcomes } = run;
+  // With no turn left nobody would read the results, so only a call that ends the run is worth its side effects.
+  const canEnd = calls.some((call) => agent.callable.some((tool) => tool.endsRun && tool.name === call.name));
+  const error = interruption(run, now) ?? (canEnd ? undefined : outOfTurns(run));
+  if (error) {
+    const outcome: Outcome = { error: 'abandoned', because: ABANDONED_BECAUSE[error.code] ?? 'the run failed' };
+    return { type: 'dispatch', calls: calls.map((call, index) => ({ index, call, outcome })), ending: { error } };
+  }
+  const started = outcomes.length;
+  if (started < calls.length && !outcomes.includes(null)) {
+    const ready = calls.slice(started, agent.parallelTools ? undefined : started + 1);
+    return { type: 'dispatch', calls: ready.map((call, offset) => dispatchOf(run, call, started + offset)) };
+  }
+  const names = new Set(calls.filter((_, index) => outcomes[index] === null).map((call) => call.name));
+  const waiting: Waiting = { code: 'tools', message: `Waiting for ${[...names].join(', ')}.` };
+  return { type: 'wait', waiting, until: deadlineOf(run) };
+}
+
+/** The loop's one decision. A run never finishes, and the model is never called, while a call is unanswered. */
+export function next(run: Run, now: number): Decision {
+  const calls = openCallsOf(run.entries);
+  if (calls.length > 0) return advanceCalls(run, calls, now);
+
+  const { ending, delay } = run.progress;
+  if (ending) return finish(run, ending);
+  const limit = interruption(run, now) ?? outOfTurns(run);
+  if (limit) return finish(run, { error: limit });
+  if (run.budgeted) {
+    if (run.countedTokens === undefined && additionOf(run).documents > 0) return { type: 'countTokens' };
+    const error = outOfMoney(run);
+    if (error) return finish(run, { error });
+  }
+  if (delay && delay.until > now) {
+    return { type: 'wait', waiting: delay.waiting, until: Math.min(delay.until, deadlineOf(run) ?? delay.until) };
+  }
+  return { type: 'callModel' };
+}
+
+export function withDispatch(run: Run, { calls, ending }: Extract<Decision, { type: 'dispatch' }>): Run {
+  const pending = calls.filter(({ index }) => index >= run.outcomes.length).map(() => null);
+  return {
+    ...run,
+    outcomes: [...run.outcomes, ...pending],
+    progress: ending ? { ...run.progress, ending } : run.progress,
+  };
+}

@@ -1,0 +1,54 @@
+import type { BetaToolResultContentBlockParam } from '@anthropic-ai/sdk/resources/beta/messages/messages';
+import type { Json } from './json.js';
+
+export type ResultContent = string | BetaToolResultContentBlockParam[];
+
+/** The tool, or Turnmill in its place, had something to say. */
+export interface Answer {
+  content: ResultContent;
+  /** `rejected` is the tool's own verdict (a `ToolError`); `threw` and `timeout` are signs of an outage. */
+  error?: 'rejected' | 'threw' | 'timeout' | 'invalid_input' | 'unknown_tool' | 'bad_result';
+  /** The value itself, from a tool that ends its run. */
+  output?: Json;
+}
+
+/** The call was closed with no word from the tool. */
+export interface Fault {
+  error: 'interrupted' | 'crashed' | 'unserved' | 'postponed' | 'abandoned';
+  /** Why an abandoned call's run ended. */
+  because?: string;
+}
+
+export type Outcome = Answer | Fault;
+
+/** The first outcome recorded for a call. Times are Redis's. */
+export interface Settled {
+  outcome: Outcome;
+  queuedAt?: number;
+  startedAt?: number;
+  endedAt: number;
+}
+
+export const MAY_HAVE_HAPPENED =
+  'It may have taken effect, or may still. Check before you repeat it, or tell the user that the outcome is unknown.';
+
+function describe(fault: Fault, tool: string): string {
+  switch (fault.error) {
+    case 'interrupted':
+      return `The call to ${tool} was interrupted: its worker stopped before it gave a result.`;
+    case 'crashed':
+      return `The call to ${tool} crashed every worker that ran it. Do not repeat it with this input.`;
+    case 'unserved':
+      return `No worker is serving the tool ${tool}. Go on without it.`;
+    case 'postponed':
+      return `The tool ${tool} has been unavailable for a day. Go on without it.`;
+    case 'abandoned':
+      return `The call to ${tool} was interrupted, because ${fault.because}.`;
+  }
+}
+
+/** What the model is told. */
+export function contentOf({ outcome, startedAt }: Settled, tool: string): ResultContent {
+  if ('content' in outcome) return outcome.content;
+  return `${describe(outcome, tool)} ${startedAt === undefined ? 'The call was not started.' : MAY_HAVE_HAPPENED}`;
+}

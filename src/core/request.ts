@@ -1,0 +1,96 @@
+import type {
+  BetaCacheControlEphemeral,
+  BetaToolChoice,
+  MessageCreateParamsBase,
+} from '@anthropic-ai/sdk/resources/beta/messages/messages';
+import type { Message } from './input.js';
+import type { Run } from './run.js';
+import { messagesOf } from './transcript.js';
+
+export type ModelRequest = Omit<MessageCreateParamsBase, 'stream' | 'messages'> & { messages: Message[] };
+
+const MAX_BREAKPOINTS = 4;
+const LOOK_BACK_BLOCKS = 20;
+
+export function maxTokensOf({ agent, progress }: Run): number {
+  return progress.raisedMaxTokens ?? agent.maxTokens;
+}
+
+/** Turns of an economy batch are often more than five minutes apart. */
+export function cacheTtlOf({ agent, economy }: Run): '5m' | '1h' | false {
+  return agent.cache ?? (economy ? '1h' : '5m');
+}
+
+function toolChoiceOf({ agent: { toolChoice }, progress }: Run): BetaToolChoice {
+  if (!progress.choiceMet || toolChoice.type === 'none') return toolChoice;
+  return toolChoice.disable_parallel_tool_use ? { type: 'auto', disable_parallel_tool_use: true } : { type: 'auto' };
+}
+
+const blocksOf = ({ content }: Message): object[] =>
+  typeof content === 'string' ? [{ type: 'text', text: content }] : content;
+
+function markLast<T extends object>(items: T[], mark: BetaCacheControlEphemeral): T[] {
+  return items.with(-1, { ...(items.at(-1) as T), cache_control: mark });
+}
+
+function breakpointsIn(request: ModelRequest, run: Run): BetaCacheControlEphemeral[] {
+  const given = run.entries.flatMap((entry) => (entry.kind === 'input' ? entry.messages.flatMap(blocksOf) : []));
+  const holders: object[] = [...run.agent.tools, ...run.agent.system, ...run.agent.runSystem, ...given, request];
+  return holders.flatMap((holder) => (holder as { cache_control?: BetaCacheControlEphemeral }).cache_control ?? []);
+}
+
+/**
+ * Marks the end of the request, for the run's next turn; the end of the agent's prefix, for other runs; and the end of
+ * the previous request, when a wide fan-out has put that beyond the API's look-back. Marks of the user's own count
+ * first, and set the lifetime, because the API refuses a longer one after a shorter.
+ */
+function addBreakpoints(request: ModelRequest, run: Run, ttl: '5m' | '1h'): void {
+  const { agent } = run;
+  const given = breakpointsIn(request, run);
+  const lifetimes = new Set(given.map((mark) => mark.ttl ?? '5m'));
+  if (lifetimes.size > 1) return;
+  const [lifetime = ttl] = lifetimes;
+  const mark: BetaCacheControlEphemeral = lifetime === '1h' ? { type: 'ephemeral', ttl: '1h' } : { type: 'ephemeral' };
+  let room = MAX_BREAKPOINTS - given.length;
+
+  // A one-shot prompt is never read again, so writing it to the cache would only cost more.
+  const oneShot = agent.tools.length === 0 && agent.system.length > 0 && request.messages.length === 1;
+  if (!oneShot && !request.cache_control && room-- > 0) request.cache_control = mark;
+
+  if (room-- <= 0) return;
+  if (agent.system.length > 0) request.system = [...markLast(agent.system, mark), ...agent.runSystem];
+  else {
+    const last = agent.tools.findLastIndex((tool) => !tool.defer_loading);
+    const tool = request.tools?.[last];
+    if (tool) request.tools = request.tools?.with(last, { ...tool, cache_control: mark });
+  }
+
+  const previousEnd = request.messages.length - 3;
+  const previous = request.messages[previousEnd];
+  const added = request.messages.slice(-2).reduce((count, message) => count + blocksOf(message).length, 0);
+  if (room > 0 && previous?.role === 'user' && added >= LOOK_BACK_BLOCKS) {
+    request.messages[previousEnd] = { role: 'user', content: markLast(blocksOf(previous), mark) } as Message;
+  }
+}
+
+export function requestOf(run: Run): ModelRequest {
+  const { agent, progress } = run;
+  const request: ModelRequest = {
+    ...agent.params,
+    model: agent.model,
+    max_tokens: maxTokensOf(run),
+    messages: messagesOf(run.entries),
+  };
+  if (agent.system.length + agent.runSystem.length > 0) request.system = [...agent.system, ...agent.runSystem];
+  if (agent.tools.length > 0) {
+    request.tools = agent.tools as ModelRequest['tools'];
+    request.tool_choice = toolChoiceOf(run);
+  }
+  if (progress.container) {
+    const given = request.container;
+    request.container = given && typeof given === 'object' ? { ...given, id: progress.container } : progress.container;
+  }
+  const ttl = cacheTtlOf(run);
+  if (ttl) addBreakpoints(request, run, ttl);
+  return request;
+}

@@ -1,0 +1,87 @@
+import type { RunAgent } from './agent.js';
+import type { Json } from './json.js';
+import type { Price } from './money.js';
+import type { Settled } from './outcome.js';
+import { NO_USAGE, type RunError, type Usage } from './result.js';
+import type { Entry } from './transcript.js';
+
+/** Why a run is not moving. */
+export interface Waiting {
+  code:
+    | 'admission'
+    | 'tools'
+    | 'no_worker'
+    | 'tool_paused'
+    | 'rate_limit'
+    | 'model_retry'
+    | 'account'
+    | 'budget'
+    | 'paused'
+    | 'economy';
+  message: string;
+}
+
+/** How a run ends, once its open calls are answered. */
+export type Ending = { error: RunError } | { error?: undefined; output?: Json; empty?: true };
+
+/** What a run has used up. It only grows. */
+export interface Totals {
+  turns: number;
+  toolErrors: number;
+  usage: Usage;
+  costUsd: number | null;
+}
+
+/** The loop's own notes, stored with each change. All but the totals start afresh when a finished run is reopened. */
+export interface Progress {
+  totals: Totals;
+  /** Counts the times that the run has been reopened. */
+  exchange: number;
+  /** Replies in this exchange. */
+  turns: number;
+  text: string;
+  container?: string;
+  /** The size of the last request and its reply, and how many entries that covers. */
+  context?: { tokens: number; entries: number };
+  choiceMet?: true;
+  raisedMaxTokens?: number;
+  /** How often each call, by tool and input, has failed since it last succeeded. */
+  failing?: Record<string, number>;
+  /** Model calls that have failed in a row. */
+  setbacks?: { failures: number; throttles: number; halts: number };
+  delay?: { until: number; waiting: Waiting };
+  /** Time that does not count against `timeoutMs`. */
+  excusedMs?: number;
+  ending?: Ending;
+}
+
+/** Everything that the loop decides by. */
+export interface Run {
+  id: string;
+  rowId?: string;
+  agent: RunAgent;
+  price: Price | undefined;
+  /** Its replies come from Message Batches. */
+  economy: boolean;
+  /** It or its batch has a budget. */
+  budgeted: boolean;
+  /** The next request's size by the API's own count, where a budget needs that. Null if the API cannot say. */
+  countedTokens?: number | null;
+  entries: Entry[];
+  progress: Progress;
+  /** A place for each dispatched call of the open turn, in call order: null until it has an outcome. */
+  outcomes: (Settled | null)[];
+  /** When its clock started: its admission, moved on by each pause. */
+  origin: number;
+  /** Set from outside, as by a cancel: end at once, with this error. */
+  stop?: RunError;
+}
+
+export const NO_TOTALS: Totals = { turns: 0, toolErrors: 0, usage: NO_USAGE, costUsd: 0 };
+
+export function progressFor(exchange: number, stored: Progress | null): Progress {
+  if (!stored) return { totals: NO_TOTALS, exchange, turns: 0, text: '' };
+  if (stored.exchange === exchange) return stored;
+  const { totals, text, container, context, choiceMet } = stored;
+  return { totals, exchange, turns: 0, text, container, context, choiceMet };
+}

@@ -1,0 +1,67 @@
+import type { BetaMessage, BetaUsage } from '@anthropic-ai/sdk/resources/beta/messages/messages';
+import { billOf, withBill } from './reply.js';
+import type { Progress, Run } from './run.js';
+
+/** A model call that gave no reply. */
+export interface Setback {
+  /**
+   * `transient`: try again, a few times. `throttled`: the governor says when. `account`: a person must add credit or a
+   * key, so keep the run until then. `permanent` and `too_long`: the request can never succeed. `aborted`:
+   * Turnmill itself hung up.
+   */
+  kind: 'transient' | 'throttled' | 'account' | 'permanent' | 'too_long' | 'aborted';
+  message: string;
+  retryAfterMs?: number;
+  /** What a broken stream had used by then. */
+  usage?: BetaUsage;
+}
+
+export type ModelAnswer = { reply: BetaMessage; setback?: undefined } | { setback: Setback };
+
+export interface RetryPolicy {
+  maxRetries: number;
+  /** From 0 to 1. */
+  jitter: number;
+}
+
+/** A request that is larger than the rate limit itself is throttled for ever. */
+const MAX_THROTTLES = 500;
+
+export function backoffMs(failures: number, firstMs: number, maxMs: number, jitter: number): number {
+  return Math.round(Math.min(maxMs, firstMs * 2 ** (failures - 1)) * (1 - jitter / 4));
+}
+
+function react({ progress }: Run, setback: Setback, policy: RetryPolicy, now: number): Partial<Progress> {
+  const { message } = setback;
+  const setbacks = { failures: 0, throttles: 0, halts: 0, ...progress.setbacks };
+  switch (setback.kind) {
+    case 'aborted':
+      return {};
+    case 'permanent':
+      return { ending: { error: { code: 'model_error', message } } };
+    case 'too_long':
+      return { ending: { error: { code: 'context_window', message } } };
+    case 'throttled':
+      if (++setbacks.throttles < MAX_THROTTLES) return { setbacks };
+      return { ending: { error: { code: 'model_error', message: `Rate limited ${MAX_THROTTLES} times: ${message}` } } };
+    case 'account': {
+      const delayMs = backoffMs(++setbacks.halts, 2000, 300_000, policy.jitter);
+      const excusedMs = (progress.excusedMs ?? 0) + delayMs;
+      return { setbacks, excusedMs, delay: { until: now + delayMs, waiting: { code: 'account', message } } };
+    }
+    case 'transient': {
+      if (++setbacks.failures > policy.maxRetries) {
+        return { ending: { error: { code: 'model_error', message: `${message} (tried ${setbacks.failures} times)` } } };
+      }
+      const delayMs = Math.max(setback.retryAfterMs ?? 0, backoffMs(setbacks.failures, 500, 60_000, policy.jitter));
+      const waiting = { code: 'model_retry', message: `The model call will be tried again: ${message}` } as const;
+      return { setbacks, delay: { until: now + delayMs, waiting } };
+    }
+  }
+}
+
+export function withSetback(run: Run, setback: Setback, policy: RetryPolicy, now: number): Run {
+  const { progress } = run;
+  const totals = setback.usage ? withBill(progress.totals, billOf(run, setback.usage)) : progress.totals;
+  return { ...run, progress: { ...progress, totals, delay: undefined, ...react(run, setback, policy, now) } };
+}

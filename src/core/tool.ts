@@ -1,0 +1,97 @@
+import type { BetaTool } from '@anthropic-ai/sdk/resources/beta/messages/messages';
+import type { Logger } from 'pino';
+import type { z } from 'zod';
+import type { Json } from './json.js';
+
+export interface ToolContext<Context = Json> {
+  /** Aborted at the timeout, when the run is canceled and when the worker must stop. */
+  signal: AbortSignal;
+  /** The same for every attempt at one call. Hand it to services that deduplicate. */
+  idempotencyKey: string;
+  runId: string;
+  /** The run's `context`: in a batch, its row. Null when there is none. */
+  context: Context;
+  log: Logger;
+  /** Tells whoever watches the run how far the call has come. */
+  progress(update: Json): void;
+}
+
+export interface RateLimit {
+  max: number;
+  perMs: number;
+  /** Tools that give the same key share one limit. */
+  key?: string;
+}
+
+/** How a tool's calls are run, whoever defined the tool. */
+export interface ToolOptions {
+  /** Safe to start again, as after its worker died. */
+  idempotent?: boolean;
+  /** For each attempt, from its start. Default 60,000. */
+  timeoutMs?: number;
+  /** Tries after a throw or a timeout. More than one needs `idempotent`. */
+  attempts?: number;
+  /** Calls running at once, across the fleet. */
+  concurrency?: number;
+  /** Calls started in any window of `perMs`, across the fleet. */
+  rateLimit?: RateLimit;
+  runIn?: 'queue' | 'process' | 'coordinator';
+  /** Its result is the run's `output`, and the model is not called again. */
+  endsRun?: boolean;
+  /** Served only by workers that name it. */
+  dedicated?: boolean;
+  /** Runs once in each process that serves the tool, before its first call. */
+  setup?(): unknown;
+  /** Runs when such a process stops. */
+  close?(): unknown;
+}
+
+/** Fields of the API's tool definition that Turnmill passes on as they are. */
+export type ToolParams = Omit<BetaTool, 'name' | 'description' | 'input_schema' | 'type'>;
+
+export interface Tool<Schema extends z.ZodType = z.ZodType, Output = unknown> extends ToolOptions {
+  name: string;
+  description: string;
+  input: Schema;
+  params?: ToolParams;
+  run(input: z.output<Schema>, context: ToolContext): Output | Promise<Output>;
+}
+
+/** A tool as the API sees it. */
+export interface ApiTool {
+  name?: string;
+  type?: string | null;
+  [field: string]: unknown;
+}
+
+export interface ToolCall {
+  id: string;
+  name: string;
+  input: unknown;
+}
+
+/** Any kind of tool, checked and with its defaults filled in. */
+export interface ReadyTool extends ToolOptions {
+  name: string;
+  api: ApiTool;
+  idempotent: boolean;
+  timeoutMs: number;
+  attempts: number;
+  runIn: NonNullable<ToolOptions['runIn']>;
+  parse(input: unknown): unknown;
+  run(input: unknown, context: ToolContext, call: ToolCall): unknown;
+}
+
+/** Thrown by a tool to say that it did nothing. Its queue pauses across the fleet, and the call runs later. */
+export class RetryLater extends Error {
+  override readonly name = 'RetryLater';
+  readonly afterMs: number;
+
+  constructor({
+    afterMs = 1000,
+    reason = 'The service is not available.',
+  }: { afterMs?: number; reason?: string } = {}) {
+    super(reason);
+    this.afterMs = afterMs;
+  }
+}

@@ -1,0 +1,68 @@
+import type { BetaToolResultBlockParam, BetaToolUseBlock } from '@anthropic-ai/sdk/resources/beta/messages/messages';
+import type { Block, Message } from './input.js';
+import type { Outcome } from './outcome.js';
+import type { Usage } from './result.js';
+
+export interface InputEntry {
+  kind: 'input';
+  messages: Message[];
+}
+
+export interface ReplyEntry {
+  kind: 'reply';
+  /** As the API returned it. */
+  content: Block[];
+  stopReason: string | null;
+  usage: Usage;
+  costUsd: number | null;
+  startedAt: number;
+  endedAt: number;
+  /** Cut off, refused or empty: paid for and kept for people to read, but never sent back. */
+  discarded?: true;
+}
+
+export interface CallRecord {
+  tool: string;
+  error?: Outcome['error'];
+  queuedAt?: number;
+  startedAt?: number;
+  endedAt: number;
+  /** The model saw an excerpt, and the whole result is stored beside the transcript. */
+  cut?: true;
+}
+
+export interface ResultsEntry {
+  kind: 'results';
+  content: BetaToolResultBlockParam[];
+  calls: CallRecord[];
+}
+
+/** A run's history is an append-only list of these. */
+export type Entry = InputEntry | ReplyEntry | ResultsEntry;
+
+export function toolUsesOf(content: Block[]): BetaToolUseBlock[] {
+  return content.filter((block) => block.type === 'tool_use') as BetaToolUseBlock[];
+}
+
+export function textOf(content: Block[]): string {
+  return content.map((block) => (block.type === 'text' ? block.text : '')).join('');
+}
+
+/** The calls that have no result in the transcript yet. */
+export function openCallsOf(entries: Entry[]): BetaToolUseBlock[] {
+  const last = entries.at(-1);
+  return last?.kind === 'reply' && !last.discarded ? toolUsesOf(last.content) : [];
+}
+
+// The API can return an empty text block, and refuses to be sent one.
+const isSendable = (block: Block): boolean => block.type !== 'text' || block.text !== '';
+
+export function messagesOf(entries: Entry[]): Message[] {
+  const messages: Message[] = [];
+  for (const entry of entries) {
+    if (entry.kind === 'input') for (const message of entry.messages) messages.push(message);
+    else if (entry.kind === 'results') messages.push({ role: 'user', content: entry.content });
+    else if (!entry.discarded) messages.push({ role: 'assistant', content: entry.content.filter(isSendable) });
+  }
+  return messages;
+}

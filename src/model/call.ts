@@ -1,0 +1,81 @@
+import type { BetaMessage, MessageCreateParamsBase } from '@anthropic-ai/sdk/resources/beta/messages/messages';
+import type { Allowance } from '../core/pacing.js';
+import type { ModelRequest } from '../core/request.js';
+import type { ModelAnswer, Setback } from '../core/setback.js';
+import type { Model } from './client.js';
+import { allowanceOf, type Failure, toSetback } from './failures.js';
+import { ReplyBuilder } from './stream.js';
+
+export type ModelOutcome = ModelAnswer & { allowance?: Allowance };
+
+export interface CallOptions {
+  stream: boolean;
+  /** Aborted by the caller to hang up, and by the call itself when the API has gone quiet. */
+  controller: AbortController;
+  onText(text: string): void;
+}
+
+/** The API's own rule of thumb: an hour for 128,000 tokens, and at least ten minutes. */
+const defaultTimeoutMs = (maxTokens: number): number => Math.max(600_000, Math.ceil((maxTokens * 3_600_000) / 128_000));
+
+/** One try. It never throws: what went wrong comes back as a setback. */
+export async function callModel(model: Model, request: ModelRequest, options: CallOptions): Promise<ModelOutcome> {
+  const { client } = model;
+  const { controller } = options;
+  const { signal } = controller;
+  const timeout = model.timeoutMs ?? defaultTimeoutMs(request.max_tokens);
+  const body = request as MessageCreateParamsBase;
+  const builder = new ReplyBuilder(options.onText);
+  let allowance: Allowance | undefined;
+  let gaveUp: string | undefined;
+  const giveUpAfter = (ms: number, what: string): NodeJS.Timeout =>
+    setTimeout(() => {
+      gaveUp = `${what} in ${ms} ms.`;
+      controller.abort();
+    }, ms);
+  const deadline = giveUpAfter(timeout, 'The model did not finish its reply');
+  // The SDK's idle timer counts pings as life. A model that thinks at length sends only those, so it gets twice as long.
+  const idleMs = options.stream && client.streamIdleTimeout;
+  const idle = idleMs ? giveUpAfter(Math.min(timeout, 2 * idleMs), 'The model sent nothing but pings') : undefined;
+
+  try {
+    const { data, response } = await client.beta.messages
+      .create(options.stream ? { ...body, stream: true } : body, { signal, timeout, maxRetries: 0 })
+      .withResponse();
+    allowance = allowanceOf(response.headers);
+    if (options.stream) {
+      for await (const event of data as Exclude<typeof data, BetaMessage>) {
+        idle?.refresh();
+        builder.add(event);
+      }
+    }
+    const reply = options.stream ? builder.finish() : (data as BetaMessage);
+    if (!Array.isArray(reply?.content) || !reply.stop_reason)
+      throw new Error('The response is not a finished message.');
+    return { reply, allowance };
+  } catch (error) {
+    const { status = 500, headers } = (error ?? {}) as Failure;
+    if (headers && status < 500) allowance = allowanceOf(headers);
+    const setback: Setback = signal.aborted
+      ? { kind: gaveUp ? 'transient' : 'aborted', message: gaveUp ?? 'The call was aborted.' }
+      : toSetback(error);
+    return { setback: { ...setback, usage: builder.message?.usage }, allowance };
+  } finally {
+    clearTimeout(deadline);
+    clearTimeout(idle);
+  }
+}
+
+/** Null where the API cannot say. */
+export async function countTokens({ client }: Model, request: ModelRequest): Promise<number | null> {
+  const { model, messages, system, tools, thinking, betas } = request as MessageCreateParamsBase;
+  try {
+    const counted = await client.beta.messages.countTokens(
+      { model, messages, system, tools, thinking, betas },
+      { timeout: 30_000 },
+    );
+    return counted.input_tokens;
+  } catch {
+    return null;
+  }
+}

@@ -1,0 +1,46 @@
+import { Console } from 'node:console';
+import { Anthropic, type ClientOptions } from '@anthropic-ai/sdk';
+import { messageOf, TurnmillError } from '../core/errors.js';
+import type { ModelSettings } from '../core/services.js';
+import { keepSecret, scrub } from '../telemetry/secrets.js';
+import { leanFetch } from './fetch.js';
+
+export interface Model {
+  client: Anthropic;
+  /** Turnmill is the only layer that retries, so the client option sets its count. */
+  maxRetries: number;
+  /** For a whole reply, when the user has set one. */
+  timeoutMs?: number;
+}
+
+const DEFAULT_RETRIES = 10;
+
+function createClient(options: ClientOptions): Anthropic {
+  const needsRealFetch = options.fetchOptions ?? options.middleware;
+  // The SDK logs to stdout, where results go.
+  return new Anthropic({
+    logger: new Console(process.stderr),
+    fetch: needsRealFetch ? undefined : leanFetch,
+    ...options,
+  });
+}
+
+export function createModel(settings: ModelSettings = {}): Model {
+  const options = 'beta' in settings ? {} : settings;
+  const client = 'beta' in settings ? (settings as unknown as Anthropic) : createClient(settings);
+  keepSecret(client.apiKey);
+  keepSecret(client.authToken);
+  return { client, maxRetries: options.maxRetries ?? DEFAULT_RETRIES, timeoutMs: options.timeout };
+}
+
+/** Refuses a client that has no credentials at all. Whether they are good only the API can say. */
+export async function checkCredentials({ client }: Model): Promise<void> {
+  if (client.constructor !== Anthropic) return;
+  try {
+    await client.buildRequest({ method: 'get', path: '/v1/models' });
+  } catch (error) {
+    const wayOut = "Set ANTHROPIC_API_KEY, in the environment or in .env, or the config's anthropic.apiKey.";
+    const cause = /resolve authentication method/.test(messageOf(error)) ? '' : ` (${scrub(messageOf(error))})`;
+    throw new TurnmillError('invalid_config', `There is no API key${cause}. ${wayOut}`);
+  }
+}

@@ -1,0 +1,67 @@
+import type { BetaMessage, BetaRawMessageStreamEvent } from '@anthropic-ai/sdk/resources/beta/messages/messages';
+
+type Fields = Record<string, unknown>;
+
+function assignPresent(target: object, source: object): void {
+  for (const [name, value] of Object.entries(source)) if (value !== null) (target as Fields)[name] = value;
+}
+
+/**
+ * Builds a reply from its events. The SDK's own builder repairs tool input that was cut off into something that
+ * parses, and drops the deltas of block kinds that it does not know; neither is safe to run or to replay.
+ */
+export class ReplyBuilder {
+  /** As much as has arrived. */
+  message: BetaMessage | undefined;
+  private stopped = false;
+  private readonly inputs = new Map<number, string>();
+
+  constructor(private readonly onText: (text: string) => void) {}
+
+  add(event: BetaRawMessageStreamEvent): void {
+    if (event.type === 'message_start') this.message = event.message;
+    const { message } = this;
+    if (!message) return;
+    if (event.type === 'content_block_start') message.content[event.index] = event.content_block;
+    else if (event.type === 'content_block_delta') this.extend(event.index, event.delta as unknown as Fields);
+    else if (event.type === 'message_stop') this.stopped = true;
+    else if (event.type === 'message_delta') {
+      assignPresent(message, event.delta);
+      assignPresent(message.usage, event.usage);
+    }
+  }
+
+  /** Throws unless the stream came to its proper end. */
+  finish(): BetaMessage {
+    const { message } = this;
+    if (!message || !this.stopped) throw new Error('The stream ended before the reply did.');
+    for (const [index, json] of this.inputs) {
+      try {
+        (message.content[index] as unknown as Fields).input = JSON.parse(json);
+      } catch {
+        // A reply that stopped for any other reason is discarded, and runs nothing.
+        const isKept = ['tool_use', 'pause_turn', 'compaction', 'end_turn'].includes(message.stop_reason ?? '');
+        if (isKept) throw new Error("A tool call's input was not valid JSON.");
+      }
+    }
+    return message;
+  }
+
+  private extend(index: number, { type, ...delta }: Fields): void {
+    const block = this.message?.content[index] as unknown as Fields;
+    if (type === 'input_json_delta') {
+      if (delta.partial_json) this.inputs.set(index, (this.inputs.get(index) ?? '') + delta.partial_json);
+    } else if (type === 'citations_delta') {
+      block.citations = [...((block.citations as unknown[] | null) ?? []), delta.citation];
+    } else if (type === 'thinking_delta') {
+      block.thinking = `${block.thinking ?? ''}${delta.thinking}`;
+    } else if (type === 'signature_delta' || type === 'compaction_delta') {
+      Object.assign(block, delta);
+    } else {
+      for (const [name, piece] of Object.entries(delta)) {
+        block[name] = typeof piece === 'string' ? `${block[name] ?? ''}${piece}` : piece;
+      }
+      if (type === 'text_delta') this.onText(delta.text as string);
+    }
+  }
+}

@@ -1,0 +1,32 @@
+import { TurnmillError } from '../core/errors.js';
+import { batchKey } from '../store/records.js';
+import type { Store } from '../store/store.js';
+import { checkResultPath, fileDigest, type WriteOptions, writeResults } from './files/write-results.js';
+
+/** A batch knows its files by their content, so one that has been edited since is no longer its own. */
+async function refuseForeign(store: Store, id: string, path: string): Promise<void> {
+  const digest = await fileDigest(path);
+  if (!digest || (await store.call('batchNote', { key: batchKey(id), name: `wrote:${digest}` })).value) return;
+  const message = `${path} exists, and is not as this batch wrote it. Choose another path, or replace it with --force.`;
+  throw new TurnmillError('conflict', message);
+}
+
+export async function checkOutput(store: Store, id: string, path: string, force: boolean): Promise<void> {
+  await checkResultPath(path);
+  if (!force) for (const target of [path, `${path}.partial`]) await refuseForeign(store, id, target);
+}
+
+export async function writeOutput(
+  store: Store,
+  id: string,
+  path: string,
+  force: boolean,
+  options: WriteOptions,
+): Promise<{ path: string; count: number }> {
+  await checkOutput(store, id, path, force);
+  const beforeRename = async (target: string, digest: string): Promise<void> => {
+    if (!force) await refuseForeign(store, id, target);
+    await store.call('batchNote', { key: batchKey(id), name: `wrote:${digest}`, value: 'yes' });
+  };
+  return writeResults(path, { ...options, beforeRename });
+}

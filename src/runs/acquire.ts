@@ -1,0 +1,67 @@
+import type { ReadyAgent } from '../config/agent.js';
+import { type AgentSnapshot, withSettings } from '../core/agent.js';
+import { type Price, priceOf } from '../core/money.js';
+import type { RunError } from '../core/result.js';
+import { progressFor, type Run } from '../core/run.js';
+import type { Holder, RunWork } from '../store/operations.js';
+import type { Store } from '../store/store.js';
+import { Lease } from './lease.js';
+
+const STOPS: Record<string, RunError> = {
+  canceled: { code: 'canceled', message: 'The run was canceled.' },
+  worker_crashed: {
+    code: 'worker_crashed',
+    message: 'Every worker that took the run died. See their logs, and retry it.',
+  },
+};
+
+/** Stands in for the agent of a run that is ended before its first turn, by a process that has no config. */
+const NO_AGENT: AgentSnapshot = {
+  model: '',
+  system: [],
+  tools: [],
+  callable: [],
+  toolChoice: { type: 'auto' },
+  parallelTools: true,
+  maxTurns: 0,
+  maxTokens: 0,
+  maxResultChars: 0,
+  maxTurnResultChars: 0,
+  stream: false,
+  params: {},
+};
+
+async function snapshotFor(store: Store, { control }: RunWork, agent?: ReadyAgent): Promise<AgentSnapshot> {
+  if (!control.snapshot || control.snapshot === agent?.hash) return agent?.snapshot ?? NO_AGENT;
+  const pinned = (await store.call('snapshot', { hash: control.snapshot })) ?? NO_AGENT;
+  if (!agent || control.exchange === 0) return pinned;
+  // A run is retried after its limits have been raised. They are no part of what the API binds the history to.
+  const { maxTurns, maxTokens, timeoutMs, maxCostUsd } = agent.snapshot;
+  return { ...pinned, maxTurns, maxTokens, timeoutMs, maxCostUsd };
+}
+
+/** Rebuilds a run from what is stored. `agent` is today's definition, which only a run's first turn takes. */
+export async function openLease(
+  store: Store,
+  holder: Holder,
+  work: RunWork,
+  agent?: ReadyAgent,
+  prices?: Record<string, Price>,
+): Promise<Lease> {
+  const { control } = work;
+  const effective = withSettings(await snapshotFor(store, work, agent), work.settings ?? {});
+  const run: Run = {
+    id: control.id,
+    rowId: control.rowId,
+    agent: effective,
+    price: priceOf(effective.model, prices),
+    economy: control.economy === true,
+    budgeted: work.budgeted === true || effective.maxCostUsd !== undefined,
+    entries: work.entries,
+    progress: progressFor(control.exchange, work.progress ?? null),
+    outcomes: [],
+    origin: work.news.origin,
+    stop: control.stop && STOPS[control.stop],
+  };
+  return new Lease(store, holder, work, run, control.snapshot ? undefined : agent);
+}

@@ -1,0 +1,32 @@
+import type { ReadyAgent } from '../config/agent.js';
+import type { ReadyConfig } from '../config/config.js';
+import { TurnmillError } from '../core/errors.js';
+import { priceOf } from '../core/money.js';
+import type { AgentFacts } from '../store/records.js';
+import type { Store } from '../store/store.js';
+import { keepMsOf } from './control.js';
+
+export function agentFactsOf(
+  config: ReadyConfig,
+  { name, hash, identity, snapshot: { model } }: ReadyAgent,
+): AgentFacts {
+  return {
+    name,
+    hash,
+    identity,
+    model,
+    priced: priceOf(model, config.prices) !== undefined,
+    keepMs: keepMsOf(config, name),
+  };
+}
+
+/** From the config, or for a client that has none, from what the coordinators have announced. */
+export async function findAgent(store: Store, config: ReadyConfig, name: string): Promise<AgentFacts> {
+  const own = config.agents.get(name);
+  if (own) return agentFactsOf(config, own);
+  const { agents } = await store.call('fleet', {});
+  const announced = agents.find((agent) => agent.name === name);
+  if (announced) return announced;
+  const known = agents.length > 0 ? ` The fleet has: ${agents.map((agent) => agent.name).join(', ')}.` : '';
+  throw new TurnmillError('invalid_input', `No coordinator has announced an agent "${name}". Start one first.${known}`);
+}

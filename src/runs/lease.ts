@@ -1,0 +1,166 @@
+import { withOutcomes } from '../core/answers.js';
+import { toWellFormedJson } from '../core/json.js';
+import type { CallReport } from '../core/pacing.js';
+import type { Progress, Run, Totals, Waiting } from '../core/run.js';
+import type { NoticeKind } from '../store/inbox.js';
+import type { Commit, Holder, News, RunWork } from '../store/operations.js';
+import type { Store } from '../store/store.js';
+
+/** A wait that is shorter than this keeps the run in memory. A longer one parks it, and frees its slot. */
+const HOLD_MS = 1000;
+
+export type Action = Pick<Commit, 'permit' | 'calls' | 'finish'>;
+
+function spentBetween(before: Totals, after: Totals): Record<string, number> | undefined {
+  if (before === after) return undefined;
+  const spent: Record<string, number> = {
+    turns: after.turns - before.turns,
+    toolErrors: after.toolErrors - before.toolErrors,
+    ...(after.costUsd === null ? { unpriced: 1 } : { costUsd: after.costUsd - (before.costUsd ?? 0) }),
+  };
+  for (const name of ['inputTokens', 'outputTokens', 'cacheReadTokens', 'cacheWriteTokens'] as const) {
+    spent[name] = after.usage[name] - before.usage[name];
+  }
+  return spent;
+}
+
+/**
+ * The ownership of one run, and its state in memory. Changes gather in `run` and are stored with the next commit. Once
+ * `held` is false the run is parked, finished or another's, and nothing done here has any effect.
+ */
+export class Lease {
+  held = true;
+  run: Run;
+  /** Goes with the next commit. */
+  report: CallReport | undefined;
+  viewers: string[] = [];
+  /** Called when the run is taken away, or when someone starts to view it. */
+  onLost: (() => void) | undefined;
+  onViewer: ((viewer: string) => void) | undefined;
+  step: number;
+  private saved: { entries: number; progress: Progress };
+  private clockOffset = Number.NEGATIVE_INFINITY;
+  /** A wake-up that has not been acted on: its news, or nothing if that must be asked for. */
+  private wakeUp: { news?: News } | undefined;
+  private endHold: (() => void) | undefined;
+  private readonly unlisten: () => void;
+
+  constructor(
+    private readonly store: Store,
+    readonly holder: Holder,
+    work: RunWork,
+    run: Run,
+    /** The snapshot to store with the run's first commit. */
+    private pin?: { hash: string; snapshotJson: string },
+  ) {
+    this.run = run;
+    this.step = work.control.step;
+    this.saved = { entries: run.entries.length, progress: run.progress };
+    this.absorb({ ...work.news, outcomes: work.outcomes });
+    this.unlisten = store.inbox.listen(holder.token, holder.id, (kind, body) => this.hear(kind, body));
+  }
+
+  /** By Redis's clock, which every deadline is set by. */
+  now(): number {
+    return Date.now() + this.clockOffset;
+  }
+
+  async commit(action: Action = {}, payloads: string[] = []): Promise<News | undefined> {
+    const { entries, progress } = this.run;
+    const unsaved = entries.slice(this.saved.entries);
+    const results = unsaved.find((entry) => entry.kind === 'results');
+    const commit: Commit = {
+      ...this.holder,
+      ...action,
+      step: this.step,
+      pin: this.pin?.hash,
+      entries: unsaved.length,
+      wholeResults: results?.calls.flatMap(({ cut }, index) =>
+        cut ? { index, key: results.content[index]?.tool_use_id as string } : [],
+      ),
+      turns: progress.totals.turns,
+      costUsd: progress.totals.costUsd ?? undefined,
+      spent: spentBetween(this.saved.progress.totals, progress.totals),
+      report: this.report,
+    };
+    const body = [JSON.stringify(progress), ...unsaved.map(toWellFormedJson), ...payloads];
+    let news = await this.store.call('commit', commit, body);
+    if (news.state === 'needsSnapshot') {
+      const snapshot = this.pin?.snapshotJson as string;
+      news = await this.store.call('commit', { ...commit, sendsSnapshot: true }, [snapshot, ...body]);
+    }
+    if (action.finish || !('step' in news)) this.end();
+    if (!('step' in news)) return undefined;
+    this.step = news.step;
+    this.saved = { entries: entries.length, progress };
+    this.pin = this.report = undefined;
+    this.absorb(news);
+    return news;
+  }
+
+  /** Returns when there may be something new to decide on, or with the run parked. `keep` forbids parking. */
+  async wait(waiting: Waiting, until: number | undefined, how: 'hold' | 'park' | 'keep'): Promise<void> {
+    if (this.isUnsaved) return void (await this.commit());
+    if (how !== 'park' && !this.wakeUp) await this.hold(until);
+    const { wakeUp } = this;
+    this.wakeUp = undefined;
+    if (wakeUp?.news) {
+      if (wakeUp.news.step === this.step) this.absorb(wakeUp.news);
+      return;
+    }
+    const keep = how === 'keep' || wakeUp !== undefined;
+    const news = await this.store.call('park', { ...this.holder, waiting, wakeAt: until, keep });
+    if ('step' in news) this.absorb(news);
+    else this.end();
+  }
+
+  /** Puts the run back on its queue, for another worker. */
+  async handBack(): Promise<void> {
+    if (this.isUnsaved) await this.commit();
+    await this.store.call('park', { ...this.holder, handBack: true });
+    this.end();
+  }
+
+  /** Cuts a hold short. */
+  nudge(): void {
+    this.endHold?.();
+  }
+
+  end(): void {
+    this.held = false;
+    this.unlisten();
+  }
+
+  private get isUnsaved(): boolean {
+    return this.run.progress !== this.saved.progress || this.report !== undefined;
+  }
+
+  private async hold(until: number | undefined): Promise<void> {
+    let timer: NodeJS.Timeout | undefined;
+    await new Promise<void>((resolve) => {
+      this.endHold = resolve;
+      timer = setTimeout(resolve, Math.min(HOLD_MS, Math.max(0, (until ?? Number.POSITIVE_INFINITY) - this.now() + 2)));
+    });
+    clearTimeout(timer);
+    this.endHold = undefined;
+  }
+
+  private absorb(news: News): void {
+    // News is as old as its trip, so the freshest shows Redis's clock best.
+    this.clockOffset = Math.max(this.clockOffset, news.now - Date.now());
+    this.viewers = news.viewers ?? [];
+    this.run = { ...this.run, origin: news.origin };
+    if (news.outcomes) this.run = withOutcomes(this.run, news.outcomes);
+  }
+
+  private hear(kind: NoticeKind, body: string): void {
+    if (kind === 'viewed') {
+      if (!this.viewers.includes(body)) this.viewers.push(body);
+      this.onViewer?.(body);
+      return;
+    }
+    if (kind === 'lost') this.onLost?.();
+    this.wakeUp = { news: kind === 'wake' && body ? JSON.parse(body) : undefined };
+    this.nudge();
+  }
+}

@@ -1,0 +1,127 @@
+import { randomBytes } from 'node:crypto';
+import stableStringify from 'safe-stable-stringify';
+import { z } from 'zod';
+import { systemPrompt } from '../config/agent.js';
+import { apiName, checkOptions, count, usd } from '../config/check.js';
+import type { ReadyConfig } from '../config/config.js';
+import { requestProblem } from '../config/model-rules.js';
+import { type Agent, type RunSettings, toSystemBlocks, withSettings } from '../core/agent.js';
+import { messageOf, TurnmillError } from '../core/errors.js';
+import { checkId, isTooDeep, type RunInput, toMessages } from '../core/input.js';
+import { digest, type Json, toWellFormedJson } from '../core/json.js';
+import { LIMITS } from '../core/limits.js';
+import { priceOf, unknownPriceProblem } from '../core/money.js';
+import type { InputEntry } from '../core/transcript.js';
+import { redisFull, type Store } from '../store/store.js';
+
+/** What a run, or a row of a batch, may have of its own. */
+export interface RunOptions {
+  /** The same id with the same input gives the same run. */
+  id?: string;
+  /** Stored JSON that tools receive and the model never sees. */
+  context?: Json;
+  /** Added after the agent's system prompt. */
+  system?: Agent['system'];
+  maxCostUsd?: number;
+  /** Messages API fields that override the agent's, as in a Message Batches request. */
+  params?: Record<string, unknown>;
+}
+
+const runOptions = z.strictObject({
+  id: z.string().optional(),
+  context: z.unknown().optional(),
+  system: systemPrompt.optional(),
+  maxCostUsd: usd.optional(),
+  params: z
+    .looseObject({ model: z.string().optional(), max_tokens: count.optional(), system: systemPrompt.optional() })
+    .optional(),
+});
+
+function refuse(problem: string): never {
+  throw new TurnmillError('invalid_input', problem);
+}
+
+export function checkAgentName(config: ReadyConfig, agent: string): void {
+  const names = [...config.agents.keys()];
+  if (names.length > 0 && !names.includes(agent))
+    refuse(`There is no agent "${agent}". The agents are: ${names.join(', ')}.`);
+  if (!apiName.safeParse(agent).success) refuse(`"${agent}" cannot be the name of an agent. Pass the name first.`);
+}
+
+function settingsOf(config: ReadyConfig, agent: string, options: RunOptions): RunSettings {
+  const { model, max_tokens, system, ...params } = options.params ?? {};
+  const blocks = [...toSystemBlocks(options.system), ...toSystemBlocks(system as Agent['system'])];
+  const settings: RunSettings = JSON.parse(
+    JSON.stringify({
+      model,
+      maxTokens: max_tokens,
+      maxCostUsd: options.maxCostUsd,
+      system: blocks.length > 0 ? blocks : undefined,
+      params: Object.keys(params).length > 0 ? params : undefined,
+    }),
+  );
+  const snapshot = config.agents.get(agent)?.snapshot;
+  if (!snapshot || Object.keys(settings).length === 0) return settings;
+  const effective = withSettings(snapshot, settings);
+  const problem = requestProblem(effective);
+  if (problem) refuse(problem);
+  if (effective.maxCostUsd && !priceOf(effective.model, config.prices)) {
+    refuse(`maxCostUsd: ${unknownPriceProblem(effective.model)}`);
+  }
+  return settings;
+}
+
+function encode(what: string, value: unknown, maxBytes: number, wayOut: string): string {
+  let json: string;
+  try {
+    if (isTooDeep(value)) throw new Error(`it is circular or nested over ${LIMITS.nesting} levels deep`);
+    json = toWellFormedJson(value);
+  } catch (error) {
+    refuse(`The ${what} is not JSON: ${messageOf(error)}.`);
+  }
+  const bytes = Buffer.byteLength(json);
+  return bytes <= maxBytes ? json : refuse(`The ${what} is ${bytes} bytes, and the limit is ${maxBytes}. ${wayOut}`);
+}
+
+export interface PreparedRun {
+  /** The input entry, the settings and the context, as they are stored. */
+  payloads: [string, string, string];
+  /** The same for the same content, whatever the order of its keys. */
+  hash: string;
+}
+
+/** Checks what a user has given, and encodes it. */
+export function prepareRun(config: ReadyConfig, agent: string, input: RunInput, options: RunOptions): PreparedRun {
+  checkOptions('Run', runOptions, options, 'invalid_input');
+  if (options.id !== undefined) checkId(options.id, 'An id');
+  const entry: InputEntry = { kind: 'input', messages: toMessages(input) };
+  const settings = settingsOf(config, agent, options);
+  const { context = null } = options;
+  const shorten = 'Shorten it, or send large files through the Files API.';
+  return {
+    payloads: [
+      encode('input', entry, LIMITS.inputBytes, shorten),
+      Object.keys(settings).length > 0 ? encode('system prompt', settings, LIMITS.inputBytes, shorten) : '',
+      context === null
+        ? ''
+        : encode('context', context, LIMITS.contextBytes, 'Pass an id, and let tools look up the rest.'),
+    ],
+    hash: digest(stableStringify([agent, entry.messages, settings, context])),
+  };
+}
+
+export async function submitRun(
+  store: Store,
+  config: ReadyConfig,
+  agent: string,
+  input: RunInput,
+  options: RunOptions,
+): Promise<string> {
+  checkAgentName(config, agent);
+  const { payloads, hash } = prepareRun(config, agent, input, options);
+  const id = options.id ?? `run_${randomBytes(12).toString('hex')}`;
+  const { state } = await store.call('submit', { run: { id, agent, inputHash: hash } }, payloads);
+  if (state === 'crowded') throw redisFull();
+  if (state !== 'conflict') return id;
+  throw new TurnmillError('conflict', `Run "${id}" exists, with other input. Use a new id, or the same input.`);
+}

@@ -1,0 +1,110 @@
+import type { Message } from '../core/input.js';
+import type { Json } from '../core/json.js';
+import { isFinal, type RunError, type RunResult, type RunStatus } from '../core/result.js';
+import type { Waiting } from '../core/run.js';
+import { type Entry, messagesOf } from '../core/transcript.js';
+import type { RunFacts, StoredRun } from '../store/operations.js';
+import { type BatchPause, batchIdOf } from '../store/records.js';
+
+export interface RunSummary {
+  runId: string;
+  agent: string;
+  status: RunStatus;
+  /** Why it is not moving, if it is not. */
+  waiting: Waiting | null;
+  error: RunError | null;
+  batchId: string | null;
+  rowId: string | null;
+  turns: number;
+  costUsd: number | null;
+  createdAt: string;
+  finishedAt: string | null;
+}
+
+export interface RunDetails<Output = Json> extends RunSummary {
+  context: Json;
+  /** The history, as the API is sent it. */
+  messages: Message[];
+  /** The same with each turn's usage, cost and times, and with the replies that were discarded. */
+  entries: Entry[];
+  result: RunResult<Output> | null;
+}
+
+export function pauseAsWaiting({ code, message }: BatchPause): Waiting {
+  return {
+    code: code === 'budget' || code === 'account' ? code : 'paused',
+    message: `The batch is paused. ${message}`,
+  };
+}
+
+function waitingForCalls({ pending = [], group }: RunFacts): Waiting | undefined {
+  for (const { control, queue } of pending) {
+    if (queue && !queue.served) {
+      const message = `No worker serves the tool ${control.tool}. Start one: turnmill worker --tools ${control.tool}`;
+      return { code: 'no_worker', message };
+    }
+    if (control.token) continue;
+    if (group?.paused) return pauseAsWaiting(group.paused);
+    if (queue?.paused)
+      return { code: 'tool_paused', message: `The tool ${control.tool} asked to wait. ${queue.paused}` };
+  }
+  return undefined;
+}
+
+function waitingForPermit({
+  control: { ticket, economy },
+  group,
+  blockedUntil = 0,
+  now,
+}: RunFacts): Waiting | undefined {
+  if (ticket?.grantedAt)
+    return economy ? { code: 'economy', message: 'Waiting for a Message Batch to end.' } : undefined;
+  if (!ticket) return undefined;
+  if (group?.paused) return pauseAsWaiting(group.paused);
+  if (blockedUntil > now) {
+    return { code: 'rate_limit', message: `The API asked to wait ${Math.ceil((blockedUntil - now) / 1000)} s more.` };
+  }
+  const orBudget = group?.budget ? ', or for room in the budget' : '';
+  return { code: 'rate_limit', message: `Waiting for the rate limit of ${ticket.model}${orBudget}.` };
+}
+
+export function waitingOf(facts: RunFacts): Waiting | null {
+  const { control, group } = facts;
+  if (isFinal(control.status)) return null;
+  if (control.origin === undefined) {
+    return group?.paused
+      ? pauseAsWaiting(group.paused)
+      : { code: 'admission', message: 'Waiting for its turn to start.' };
+  }
+  const blocked = waitingForCalls(facts) ?? (group?.paused ? waitingForPermit(facts) : undefined);
+  if (blocked) return blocked;
+  if (!facts.coordinated && control.waiting?.code !== 'account') {
+    const message = `No coordinator has the agent ${control.agent}. Start one: turnmill worker`;
+    return { code: 'no_worker', message };
+  }
+  return waitingForPermit(facts) ?? (control.job ? null : (control.waiting ?? null));
+}
+
+export function summaryOf(facts: RunFacts): RunSummary {
+  const { control } = facts;
+  const waiting = waitingOf(facts);
+  const isStarted = control.status === 'running' || control.status === 'waiting';
+  return {
+    runId: control.id,
+    agent: control.agent,
+    status: isStarted ? (waiting ? 'waiting' : 'running') : control.status,
+    waiting,
+    error: control.error ?? null,
+    batchId: batchIdOf(control.group) ?? null,
+    rowId: control.rowId ?? null,
+    turns: control.turns ?? 0,
+    costUsd: control.turns ? (control.costUsd ?? null) : null,
+    createdAt: new Date(control.createdAt).toISOString(),
+    finishedAt: control.finishedAt ? new Date(control.finishedAt).toISOString() : null,
+  };
+}
+
+export function detailsOf(stored: StoredRun): RunDetails {
+  const { entries, context = null, result = null } = stored;
+  return { ...summaryOf(stored), context, messages: messagesOf(entries), entries, result };
+}

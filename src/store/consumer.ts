@@ -1,0 +1,165 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { type ConnectionOptions, Worker } from 'bullmq';
+import { messageOf } from '../core/errors.js';
+import type { ToolTerms } from './operations.js';
+import type { Store } from './store.js';
+
+export interface Delivery<Work> {
+  work: Work;
+  /** Holds the job's lock, and with it the run or the call. */
+  token: string;
+  /** The reply took so long that another worker may have the job by now. */
+  stale: boolean;
+}
+
+export interface ConsumerOptions<Work> {
+  queue: string;
+  slots: number;
+  recoveryMs: number;
+  tool?: ToolTerms;
+  /** The queue has a fleet-wide concurrency, so the end of one job may let another start. */
+  capped?: boolean;
+  /** Runs each take, when it may be made. */
+  guard?<T>(take: () => Promise<T>): Promise<T>;
+  /** Must end the job, or leave it to stall. */
+  handle(delivery: Delivery<Work>): Promise<void>;
+}
+
+const MAX_TAKE = 128;
+const IDLE_SECONDS = 2;
+
+/** BullMQ's worker without its fetch loop, which takes one job a round trip. It keeps the locks and finds stalled jobs. */
+class LockKeeper extends Worker {
+  async start(): Promise<void> {
+    await this.waitUntilReady();
+    this.lockManager.start();
+    await this.startStalledCheckTimer();
+  }
+
+  async holding(job: string, token: string, work: Promise<void>): Promise<void> {
+    this.lockManager.trackJob(job, token, Date.now());
+    await work.finally(() => this.lockManager.untrackJob(job, token));
+  }
+}
+
+/** Works one BullMQ queue, taking as many jobs in one round trip as it has slots free. */
+export class Consumer<Work extends { job?: string }> {
+  private readonly keeper: LockKeeper;
+  private readonly lockMs: number;
+  private readonly running = new Set<Promise<void>>();
+  private readonly stopping = new AbortController();
+  private taking: Promise<unknown> | undefined;
+  private listening = false;
+  private mayHaveJobs = true;
+  private poke: (() => void) | undefined;
+  /** When Redis last answered a take. */
+  answeredAt = Date.now();
+
+  constructor(
+    private readonly store: Store,
+    private readonly options: ConsumerOptions<Work>,
+  ) {
+    // A lock, and the up to three checks that it takes to find it gone, fit in the time promised.
+    this.lockMs = Math.round(options.recoveryMs * 0.55);
+    this.keeper = new LockKeeper(options.queue, null, {
+      connection: store.connection as ConnectionOptions,
+      prefix: `${store.prefix}q`,
+      autorun: false,
+      lockDuration: this.lockMs,
+      stalledInterval: Math.round(options.recoveryMs * 0.12),
+      runRetryDelay: 500,
+      // Crashes are counted by step in the store, where BullMQ would count them for a job's whole life.
+      maxStalledCount: Number.MAX_SAFE_INTEGER,
+      skipVersionCheck: true,
+    });
+    this.keeper.on('error', (error) => store.log.debug({ queue: options.queue, reason: error.message }, 'Queue error'));
+  }
+
+  get busy(): number {
+    return this.running.size;
+  }
+
+  get full(): boolean {
+    return this.running.size >= this.options.slots;
+  }
+
+  async start(): Promise<void> {
+    await this.keeper.start();
+    void this.consume();
+  }
+
+  /** Takes nothing new, and resolves when what it holds has ended. */
+  async drain(): Promise<void> {
+    this.stopping.abort();
+    this.poke?.();
+    await this.taking?.catch(() => {});
+    await Promise.all(this.running);
+  }
+
+  close(): Promise<void> {
+    return this.keeper.close(true);
+  }
+
+  private async consume(): Promise<void> {
+    const { signal } = this.stopping;
+    while (!signal.aborted) {
+      if (this.full || !this.mayHaveJobs) {
+        if (!this.full) this.listen();
+        await new Promise<void>((resolve) => {
+          this.poke = resolve;
+        });
+        continue;
+      }
+      const taking = this.options.guard?.(() => this.take()) ?? this.take();
+      this.taking = taking;
+      const waitMs = await taking.catch((error: unknown) => this.complain(error));
+      if (waitMs > 0) await sleep(Math.min(waitMs, IDLE_SECONDS * 1000), undefined, { signal }).catch(() => {});
+    }
+  }
+
+  /** Blocks on BullMQ's marker. The timeout makes up for a marker that a dying worker has swallowed. */
+  private listen(): void {
+    if (this.listening) return;
+    this.listening = true;
+    const heard = (): void => {
+      this.listening = false;
+      this.mayHaveJobs = true;
+      this.poke?.();
+    };
+    const backend = this.keeper.getBackend();
+    backend.waitForJob(IDLE_SECONDS).then(heard, () => setTimeout(heard, 250).unref());
+  }
+
+  private async take(): Promise<number> {
+    if (this.stopping.signal.aborted) return 0;
+    const { queue, slots, tool } = this.options;
+    const token = this.store.inbox.token();
+    const count = Math.min(MAX_TAKE, slots - this.running.size);
+    const sentAt = Date.now();
+    this.mayHaveJobs = false;
+    const { work, more, waitMs } = await this.store.call('take', { queue, token, count, lockMs: this.lockMs, tool });
+    this.answeredAt = Date.now();
+    this.mayHaveJobs ||= more;
+    const stale = this.answeredAt - sentAt > this.lockMs / 2;
+    for (const item of work as unknown as Work[]) this.launch({ work: item, token, stale });
+    return waitMs;
+  }
+
+  private launch(delivery: Delivery<Work>): void {
+    const task: Promise<void> = this.keeper
+      .holding(delivery.work.job as string, delivery.token, this.options.handle(delivery))
+      .catch((error: unknown) => void this.complain(error))
+      .then(() => {
+        this.running.delete(task);
+        this.mayHaveJobs ||= this.options.capped === true;
+        this.poke?.();
+      });
+    this.running.add(task);
+  }
+
+  /** Gives a time to wait, so that a fault does not spin. */
+  private complain(error: unknown): number {
+    if (!this.store.closed) this.store.log.error({ queue: this.options.queue, err: error }, messageOf(error));
+    return 1000;
+  }
+}

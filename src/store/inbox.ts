@@ -1,0 +1,87 @@
+import { randomBytes } from 'node:crypto';
+import type { Redis } from 'ioredis';
+import type { Connection } from './connection.js';
+
+/** `gap`: notices may have been missed, because the connection was down. */
+export type NoticeKind = 'wake' | 'lost' | 'abort' | 'viewed' | 'changed' | 'event' | 'end' | 'gap';
+export type Listener = (kind: NoticeKind, body: string) => void;
+
+const PING_MS = 5000;
+
+/** One subscription carries all of a process's notices. Each is a line: token, topic, kind and body, parted by tabs. */
+export class Inbox {
+  readonly id = randomBytes(6).toString('base64url');
+  private tokens = 0;
+  private readonly listeners = new Map<string, Set<Listener>>();
+  private subscriber: Connection | undefined;
+  private subscribed: Promise<void> | undefined;
+  private pinger: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly connection: Connection,
+    private readonly prefix: string,
+  ) {}
+
+  /** Unique in the fleet, and says where its holder listens. */
+  token(): string {
+    return `${this.id}:${++this.tokens}`;
+  }
+
+  /** A client that only submits never needs the second connection. */
+  open(): Promise<void> {
+    this.subscribed ??= this.subscribe().catch((error: unknown) => {
+      this.subscriber?.disconnect();
+      this.subscribed = undefined;
+      throw error;
+    });
+    return this.subscribed;
+  }
+
+  /** Gives the function that stops listening. */
+  listen(token: string, topic: string, listener: Listener): () => void {
+    const key = `${token}\t${topic}`;
+    const listeners = this.listeners.get(key) ?? new Set();
+    this.listeners.set(key, listeners.add(listener));
+    return () => {
+      if (listeners.delete(listener) && listeners.size === 0) this.listeners.delete(key);
+    };
+  }
+
+  send(token: string, topic: string, kind: NoticeKind, body: string): void {
+    const channel = `${this.prefix}inbox:${token.slice(0, token.indexOf(':'))}`;
+    this.connection.publish(channel, [token, topic, kind, body].join('\t')).catch(() => {});
+  }
+
+  close(): void {
+    clearInterval(this.pinger);
+    this.subscriber?.disconnect();
+    this.announceGap();
+  }
+
+  private async subscribe(): Promise<void> {
+    const subscriber = (this.connection as Redis).duplicate();
+    const channel = `${this.prefix}inbox:${this.id}`;
+    this.subscriber = subscriber;
+    subscriber.on('error', () => {}).on('message', (_: string, lines: string) => this.deliver(lines));
+    await subscriber.subscribe(channel);
+    subscriber.on('ready', () =>
+      subscriber.subscribe(channel).then(
+        () => this.announceGap(),
+        () => {},
+      ),
+    );
+    // A subscriber sends nothing, so it would never notice a dead link.
+    this.pinger = setInterval(() => subscriber.ping().catch(() => {}), PING_MS).unref();
+  }
+
+  private deliver(lines: string): void {
+    for (const line of lines.split('\n')) {
+      const [token, topic, kind, body = ''] = line.split('\t');
+      for (const listener of this.listeners.get(`${token}\t${topic}`) ?? []) listener(kind as NoticeKind, body);
+    }
+  }
+
+  private announceGap(): void {
+    for (const listeners of this.listeners.values()) for (const listener of listeners) listener('gap', '');
+  }
+}

@@ -1,0 +1,163 @@
+/**
+ * The one kind of waiting: a pending call has a gate, which says who may answer it, and perhaps a deadline. The first
+ * outcome recorded wins. A token on a call means that its holder may have started the tool.
+ */
+export const calls: string = /* lua */ `
+local SUSPECT_CRASHES, FATAL_CRASHES = 2, 4
+local MAX_POSTPONED_MS = 24 * 3600 * 1000
+local REMEMBERED_JOBS = 100
+
+local function pendingCall(run, index)
+  local call = run and index and index < run.calls and record(P .. 'c:' .. run.id, tostring(index))
+  return call and not call.done and call or nil
+end
+
+local function toolQueue(call)
+  return 'tool-' .. call.tool
+end
+
+local function enqueueCall(run, index, call)
+  call.job, call.notBefore = addJob(toolQueue(call), run, index), nil
+end
+
+local function revoke(run, index, call)
+  if call.token then notify(call.token, index .. ' ' .. run.id, 'abort') end
+  call.token, call.deadline = nil, nil
+end
+
+local function recordOutcome(run, index, call, outcome)
+  local times = { queuedAt = call.queuedAt, startedAt = call.startedAt, endedAt = now }
+  R('HSET', P .. 'c:' .. run.id, 'o' .. index, object(times, { outcome = outcome }))
+  call.done, run.open = true, run.open - 1
+  tell(run, 'viewers', 'changed')
+end
+
+-- Answers a call in its tool's place.
+local function closeCall(run, index, call, outcome)
+  revoke(run, index, call)
+  if call.job then discardJob(toolQueue(call), call.job) end
+  recordOutcome(run, index, call, outcome)
+end
+
+local function wakeIfAnswered(run)
+  if run.open > 0 then return end
+  startClock(run)
+  wake(run)
+end
+
+local function failCall(run, index, call, fault)
+  closeCall(run, index, call, cjson.encode({ error = fault }))
+  wakeIfAnswered(run)
+end
+
+local function dispatchCall(run, given, payload)
+  local index = given.index
+  if index >= run.calls then
+    local call = { tool = given.tool, gate = given.gate, safe = given.safe, tries = 0, queuedAt = now }
+    create(P .. 'c:' .. run.id, tostring(index), call)
+    run.calls, run.open = index + 1, run.open + 1
+    if given.gate then R('HSET', P .. 'c:' .. run.id, 'u' .. index, payload) end
+    if given.gate == 'queue' then enqueueCall(run, index, call) end
+  end
+  local call = not given.gate and pendingCall(run, index)
+  if call then closeCall(run, index, call, payload) end
+end
+
+local function rateWait(limit)
+  local key = limit and P .. 'starts:' .. limit.key
+  if not key or R('LLEN', key) < limit.max then return 0 end
+  return R('LINDEX', key, -1) + limit.perMs - now
+end
+
+local function countStart(limit)
+  if not limit then return end
+  local key = P .. 'starts:' .. limit.key
+  R('LPUSH', key, now)
+  R('LTRIM', key, 0, limit.max - 1)
+  R('PEXPIRE', key, math.ceil(limit.perMs) + 1000)
+end
+
+-- Gives the work, or nothing when the call is not to be run now. The same token gets the same answer.
+local function claimCall(run, index, call, args, job)
+  local work = { runId = run.id, seq = run.seq, createdAt = run.createdAt, index = index, job = job, tries = call.tries }
+  if call.token ~= args.token then
+    -- When a deploy has changed the flag, the stricter one holds.
+    call.safe = call.safe and args.tool.safe
+    if call.token then
+      revoke(run, index, call)
+      call.crashes = (call.crashes or 0) + 1
+      if not call.safe then return failCall(run, index, call, 'interrupted') end
+      if call.crashes >= FATAL_CRASHES then return failCall(run, index, call, 'crashed') end
+    end
+    local batch = job and batchOf(run)
+    if batch and batch.paused then
+      call.job = nil
+      return stopClock(run)
+    end
+    if (call.crashes or 0) >= SUSPECT_CRASHES and not args.alone then
+      work.suspect = true
+      return cjson.encode(work)
+    end
+    call.token, call.startedAt, call.unservedAt = args.token, call.startedAt or now, nil
+    -- With no other worker to find the job stalled, this is what ends the wait.
+    if not call.safe then call.deadline = now + args.tool.deadlineMs end
+    countStart(args.tool.limit)
+  end
+  work.safe = call.safe
+  return object(work, { call = R('HGET', P .. 'c:' .. run.id, 'u' .. index), context = R('HGET', P .. 'r:' .. run.id, 'context') })
+end
+
+-- For a call that its run's owner runs, or whose job the token already holds.
+function ops.claim(args)
+  local run = runOf(args.id)
+  local call = pendingCall(run, args.index)
+  local entitled = call and (call.token == args.token
+    or args.job and call.job == args.job and holdsJob(args.queue, args.job, args.token)
+    or args.owner and run.owner == args.owner and call.gate == 'coordinator')
+  return entitled and claimCall(run, args.index, call, args, args.job) or nil
+end
+
+local function postpone(run, index, call, again)
+  call.token, call.deadline, call.job = nil, nil, nil
+  if again.pauseMs then
+    if call.tries == 0 and not call.crashes and not call.handedBack then call.startedAt = nil end
+    call.postponedAt = call.postponedAt or now
+    if now - call.postponedAt > MAX_POSTPONED_MS then return failCall(run, index, call, 'postponed') end
+    local pause = P .. 'pause:' .. toolQueue(call)
+    if R('PTTL', pause) < again.pauseMs then R('SET', pause, again.reason, 'PX', again.pauseMs) end
+  elseif again.afterMs then
+    call.tries, call.notBefore = call.tries + 1, now + again.afterMs
+    return checkAt(run, call.notBefore)
+  else
+    call.handedBack = true
+  end
+  if call.gate == 'queue' then enqueueCall(run, index, call) end
+end
+
+-- Records how an attempt ended, if its token still counts, and ends the job if one is named.
+function ops.endAttempt(args, payload)
+  local run = runOf(args.id)
+  local call = pendingCall(run, args.index)
+  if call and call.token == args.token then
+    if args.again then
+      postpone(run, args.index, call, args.again)
+    else
+      recordOutcome(run, args.index, call, payload())
+      if args.outage or args.reached then noteHealth(run, call.tool, args.outage) end
+      wakeIfAnswered(run)
+    end
+  end
+  if not args.job then return nil end
+  local failure = run and args.failure
+  if failure then
+    run.failedJobs, run.failures = run.failedJobs or {}, (run.failures or 0) + 1
+    if run.failures <= REMEMBERED_JOBS then run.failedJobs[args.job] = args.queue else failure = nil end
+  end
+  endJob(args.queue, args.job, args.token, failure)
+end
+
+function ops.progress(args, payload)
+  local run = runOf(args.id)
+  if pendingCall(run, args.index) then tell(run, 'viewers', 'event', payload()) end
+end
+`;

@@ -1,0 +1,207 @@
+/**
+ * Permits for model calls. A run asks with a ticket, which is granted when its batch is not paused, the batch's budget
+ * can hold the call's worst case, and the model's token buckets can pay for it. Runs that must wait stand in a lane for
+ * each group, oldest first, and the lanes take turns.
+ */
+export const governor: string = /* lua */ `
+local MINUTE = 60000
+local DIMENSIONS = { 'requests', 'input', 'output' }
+local GRANTS_AT_ONCE = 500
+
+-- Until the API has answered, its lowest tier is assumed.
+local function gentleBucket(level)
+  return { dimension = 'requests', rate = 50 / MINUTE, capacity = 10, level = level }
+end
+
+local function governorOf(model)
+  local key = P .. 'governors'
+  local governor = record(key, model) or create(key, model, { at = now, turn = 0,
+    issued = { requests = 0, input = 0, output = 0 }, buckets = { gentle = gentleBucket(10) } })
+  local elapsed = now - math.max(governor.at, governor.blockedUntil or 0)
+  if elapsed > 0 then
+    for _, bucket in pairs(governor.buckets) do
+      bucket.level = math.min(bucket.capacity, bucket.level + bucket.rate * elapsed)
+    end
+    governor.at, governor.blockedUntil = now, nil
+  end
+  return governor
+end
+
+local function applyCaps(governor, caps)
+  for _, dimension in ipairs(DIMENSIONS) do
+    local name, cap = 'cap:' .. dimension, caps[dimension]
+    local bucket = cap and (governor.buckets[name] or { dimension = dimension, level = cap / 60 })
+    if bucket then bucket.limit, bucket.rate, bucket.capacity = cap, cap / MINUTE, cap / 60 end
+    governor.buckets[name] = bucket
+  end
+end
+
+local function charge(governor, amounts)
+  for _, bucket in pairs(governor.buckets) do bucket.level = bucket.level - amounts[bucket.dimension] end
+  for _, dimension in ipairs(DIMENSIONS) do
+    governor.issued[dimension] = (governor.issued[dimension] + amounts[dimension]) % 1e12
+  end
+end
+
+local function timeToAfford(governor, needs)
+  local wait = (governor.blockedUntil or now) - now
+  for _, bucket in pairs(governor.buckets) do
+    wait = math.max(wait, (math.min(needs[bucket.dimension], bucket.capacity) - bucket.level) / bucket.rate)
+  end
+  return math.ceil(wait)
+end
+
+local function batchAllows(batch, ticket)
+  if batch.paused then return false end
+  if not batch.budget or batch.costUsd + batch.reservedUsd + (ticket.worstUsd or 0) <= batch.budget then return true end
+  if batch.reservations == 0 then
+    pauseBatch(batch, 'budget', string.format('It has spent $%.4f of its $%g, and the next call could cost $%.4f.',
+      batch.costUsd, batch.budget, ticket.worstUsd or 0))
+  end
+  return false
+end
+
+-- True when granted, a time to wait when the model is the obstacle, and false when the batch is.
+local function tryGrant(run)
+  local ticket, batch = run.ticket, batchOf(run)
+  if batch and not batchAllows(batch, ticket) then return false end
+  if run.economy then
+    R('ZADD', P .. 'pool', now, run.id)
+  else
+    local governor = governorOf(ticket.model)
+    local wait = timeToAfford(governor, ticket.needs)
+    if wait > 0 then return wait end
+    charge(governor, ticket.needs)
+    ticket.issued = { requests = governor.issued.requests, input = governor.issued.input, output = governor.issued.output }
+    startClock(run)
+  end
+  if batch then
+    batch.reservedUsd, batch.reservations = batch.reservedUsd + (ticket.worstUsd or 0), batch.reservations + 1
+  end
+  ticket.grantedAt = now
+  return true
+end
+
+local function mayCall(run)
+  return run.ticket and run.ticket.grantedAt and (not run.economy or run.replied) or false
+end
+
+local function laneKey(model, group)
+  return P .. 'lane:' .. model .. ' ' .. (group or '')
+end
+
+local function takeTurn(model, group, mode)
+  local governor = governorOf(model)
+  governor.turn = governor.turn + 1
+  R('ZADD', P .. 'lanes:' .. model, mode, governor.turn, group or '')
+end
+
+-- Grants what can be granted, and says in how long more could be.
+local function pump(model)
+  local lanes, passed = P .. 'lanes:' .. model, 0
+  for _ = 1, GRANTS_AT_ONCE do
+    local group = R('ZRANGE', lanes, passed, passed)[1]
+    if not group then return nil end
+    local id = R('ZRANGE', laneKey(model, group), 0, 0)[1]
+    if not id then
+      R('ZREM', lanes, group)
+    else
+      local run = runOf(id)
+      local verdict = tryGrant(run)
+      if type(verdict) == 'number' then return verdict end
+      if verdict then
+        R('ZREM', laneKey(model, group), id)
+        takeTurn(model, group, 'XX')
+        if mayCall(run) then wake(run) end
+      else
+        passed = passed + 1
+      end
+    end
+  end
+  return 0
+end
+
+local function requestPermit(run, request)
+  local model = request.model
+  run.ticket = { model = model, needs = request.needs, worstUsd = request.worstUsd }
+  applyCaps(governorOf(model), request.caps)
+  local nobodyWaits = R('EXISTS', P .. 'lanes:' .. model) == 0
+  if not (nobodyWaits and tryGrant(run) == true) then
+    R('ZADD', laneKey(model, run.group), run.seq, run.id)
+    takeTurn(model, run.group, 'NX')
+    pump(model)
+  end
+  -- A row's time limit is for its own work, and not for the rows before it.
+  if batchOf(run) and not mayCall(run) then stopClock(run) end
+end
+
+-- The API's "remaining" is as old as the ticket, so what has been refilled and issued since is added to it. Requests
+-- overtake one another, so one reading moves the level only part of the way.
+local function learn(governor, ticket, dimension, allowance, used)
+  local rate = allowance.limit / MINUTE
+  local bucket = governor.buckets[dimension]
+  local isNew = not bucket or bucket.limit ~= allowance.limit
+  if isNew then bucket = { dimension = dimension, limit = allowance.limit, rate = rate, depth = 0 } end
+  bucket.depth = math.min(allowance.limit, math.max(bucket.depth, allowance.remaining + used))
+  local margin = math.min(bucket.depth / 5, rate * 500)
+  bucket.capacity = math.max(bucket.depth - margin, rate * 100)
+  local issuedSince = (governor.issued[dimension] - ticket.issued[dimension] + 5e11) % 1e12 - 5e11
+  local level = math.min(bucket.capacity, allowance.remaining - margin + rate * (now - ticket.grantedAt) - issuedSince)
+  -- Replies that are still being written are in no reading of output tokens yet.
+  local weight = isNew and 1 or level < bucket.level and 0.25 or dimension == 'output' and 0 or 0.05
+  bucket.level = (bucket.level or 0) * (1 - weight) + level * weight
+  governor.buckets[dimension] = bucket
+end
+
+local function settleWithGovernor(ticket, report)
+  local governor, correction = governorOf(ticket.model), {}
+  for _, dimension in ipairs(DIMENSIONS) do
+    correction[dimension] = report.used[dimension] - ticket.needs[dimension]
+    ticket.issued[dimension] = ticket.issued[dimension] + correction[dimension]
+  end
+  charge(governor, correction)
+  for dimension, allowance in pairs(report.allowance or {}) do
+    learn(governor, ticket, dimension, allowance, report.used[dimension])
+  end
+  if report.blockMs then
+    -- Everyone waits, and then starts slowly instead of all at once.
+    governor.blockedUntil = math.max(governor.blockedUntil or 0, now + report.blockMs)
+    governor.buckets.gentle = gentleBucket(1)
+  elseif report.allowance and (governor.blockedUntil or 0) < now then
+    governor.buckets.gentle = nil
+  end
+end
+
+local function releaseTicket(run, report)
+  local ticket, batch = run.ticket, batchOf(run)
+  if not ticket then return end
+  run.ticket = nil
+  if not ticket.grantedAt then
+    R('ZREM', laneKey(ticket.model, run.group), run.id)
+    return
+  end
+  if run.economy then
+    R('ZREM', P .. 'pool', run.id)
+    R('HDEL', P .. 'r:' .. run.id, 'reply')
+    run.replied = nil
+  elseif report then
+    settleWithGovernor(ticket, report)
+  end
+  if batch then
+    batch.reservations = batch.reservations - 1
+    batch.reservedUsd = batch.reservations > 0 and batch.reservedUsd - (ticket.worstUsd or 0) or 0
+    if report and report.halt then pauseBatch(batch, 'account', report.halt) end
+    if report then noteHealth(run, 'the model', report.outage) end
+  end
+  pump(ticket.model)
+end
+
+function ops.pump()
+  local soonest
+  for _, model in ipairs(R('HKEYS', P .. 'governors')) do
+    local wait = pump(model)
+    if wait then soonest = math.min(soonest or wait, wait) end
+  end
+  return soonest
+end
+`;

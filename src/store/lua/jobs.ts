@@ -1,0 +1,91 @@
+import { createRequire } from 'node:module';
+
+type ScriptName = 'addStandardJob' | 'moveToActive' | 'moveToFinished' | 'removeJob';
+const scripts: Record<ScriptName, { content: string }> = createRequire(import.meta.url)('bullmq/dist/cjs/scripts');
+
+const embed = (name: ScriptName): string => `local function ${name}(KEYS, ARGV)\n${scripts[name].content}\nend`;
+
+/**
+ * Jobs move by BullMQ's own scripts, called from inside Turnmill's. A write and the job that it owes are then one atomic
+ * step, as are taking a job and claiming its work, so nothing can fall between them. The scripts' arguments are not
+ * BullMQ's public interface, which is why its version is pinned.
+ */
+export const jobs: string = /* lua */ `
+${embed('addStandardJob')}
+${embed('moveToActive')}
+${embed('moveToFinished')}
+${embed('removeJob')}
+
+local function queuePrefix(queue)
+  return P .. 'q:' .. queue .. ':'
+end
+
+local NO_OPTIONS, IN_FRONT = cmsgpack.pack({ attempts = 1 }), cmsgpack.pack({ attempts = 1, lifo = true })
+
+-- No id is used twice, because BullMQ silently drops a job whose id it still knows.
+local function addJob(queue, run, call, inFront)
+  local q = queuePrefix(queue)
+  run.jobs = run.jobs + 1
+  local id = string.format('j%d-%d', run.seq, run.jobs)
+  local keys = { q .. 'wait', q .. 'paused', q .. 'meta', q .. 'id', q .. 'completed', q .. 'delayed', q .. 'active',
+    q .. 'events', q .. 'marker' }
+  local data = cjson.encode({ runId = run.id, call = call })
+  addStandardJob(keys, { cmsgpack.pack({ q, id, queue, now }), data, inFront and IN_FRONT or NO_OPTIONS })
+  return id
+end
+
+local function jobData(fields)
+  for index = 1, #fields, 2 do
+    if fields[index] == 'data' then
+      local ok, data = pcall(cjson.decode, fields[index + 1])
+      if ok and type(data) == 'table' and type(data.runId) == 'string' then return data end
+    end
+  end
+  return {}
+end
+
+-- Gives a function that locks the next job and returns its id and data, or nothing when there is none to take.
+local function jobTaker(queue, token, lockMs)
+  local q = queuePrefix(queue)
+  local keys = { q .. 'wait', q .. 'active', q .. 'prioritized', q .. 'events', q .. 'stalled', q .. 'limiter',
+    q .. 'delayed', q .. 'paused', q .. 'meta', q .. 'pc', q .. 'marker' }
+  local args = { q, now, cmsgpack.pack({ token = token, lockDuration = lockMs }) }
+  return function()
+    local taken = moveToActive(keys, args)
+    if taken[1] ~= 0 then return taken[2], jobData(taken[1]) end
+    -- BullMQ leaves its marker after each job, which would wake a worker for nothing.
+    R('ZREM', q .. 'marker', '0')
+  end
+end
+
+local function holdsJob(queue, id, token)
+  return R('GET', queuePrefix(queue) .. id .. ':lock') == token
+end
+
+local KEEP_NONE, KEEP_BRIEFLY = { count = 0 }, { count = 1000, age = 3600 }
+
+-- Does nothing unless the token still holds the job. A failure is a fixed word, so that no user's data stays behind.
+local function endJob(queue, id, token, failure)
+  local q, target = queuePrefix(queue), failure and 'failed' or 'completed'
+  local keys = { q .. 'wait', q .. 'active', q .. 'prioritized', q .. 'events', q .. 'stalled', q .. 'limiter',
+    q .. 'delayed', q .. 'paused', q .. 'meta', q .. 'pc', q .. target, q .. id, '', q .. 'marker' }
+  local options = { token = token, keepJobs = failure and KEEP_BRIEFLY or KEEP_NONE, attempts = 1, maxMetricsSize = '' }
+  moveToFinished(keys, { id, now, failure and 'failedReason' or 'returnvalue', failure or 'null', target, '0', q,
+    cmsgpack.pack(options) })
+end
+
+-- A job that a worker holds stays, and is dropped when that worker ends it.
+local function discardJob(queue, id)
+  local q = queuePrefix(queue)
+  removeJob({ q .. id, q .. 'repeat' }, { id, '0', q })
+end
+
+local function jobIsAlive(queue, id)
+  if not id then return false end
+  local q = queuePrefix(queue)
+  local job = R('HMGET', q .. id, 'data', 'finishedOn')
+  if not job[1] or job[2] then return false end
+  return R('EXISTS', q .. id .. ':lock', q .. 'wait', q .. 'delayed', q .. 'prioritized') > 0
+    or R('LPOS', q .. 'active', id) ~= false
+end
+`;

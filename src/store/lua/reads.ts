@@ -1,0 +1,106 @@
+/** What clients see. */
+export const reads: string = /* lua */ `
+local function queueFacts(queue)
+  return { served = isListed('served', queue), paused = R('GET', P .. 'pause:' .. queue) or nil }
+end
+
+-- A run's control, with all that could be holding it back.
+local function summary(run, raw)
+  local facts = { control = run, now = now }
+  if not FINAL[run.status] then
+    local calls = {}
+    for index = 0, run.calls - 1 do
+      local call = pendingCall(run, index)
+      if call then
+        calls[#calls + 1] = cjson.encode({ index = index, control = call, queue = call.gate == 'queue' and queueFacts(toolQueue(call)) or nil })
+      end
+    end
+    local group = groupOf(run.group)
+    facts.coordinated, raw.pending = isListed('served', agentQueue(run)), array(calls)
+    if group then facts.group = { paused = group.paused, storing = group.storing, budget = group.budget } end
+    if run.ticket and not run.ticket.grantedAt then
+      facts.blockedUntil = (record(P .. 'governors', run.ticket.model) or {}).blockedUntil
+    end
+  end
+  return object(facts, raw)
+end
+
+-- Entries are given from an index on, when one is named.
+function ops.read(args)
+  local run = runOf(args.id)
+  if not run then return nil end
+  local stored = R('HMGET', P .. 'r:' .. run.id, 'progress', 'result', 'context')
+  return summary(run, { progress = stored[1], result = stored[2], context = stored[3], outcomes = outcomesOf(run),
+    entries = args.from and array(R('LRANGE', P .. 'm:' .. run.id, args.from, -1)) or '[]' })
+end
+
+function ops.wholeResult(args)
+  return R('HGET', P .. 'x:' .. args.id, args.key) or nil
+end
+
+-- Asks for notices about a run, and gives its result if it has one already.
+function ops.watch(args)
+  local run = runOf(args.id)
+  if not run then return nil end
+  if FINAL[run.status] then return object({ ended = true }, { result = R('HGET', P .. 'r:' .. run.id, 'result') }) end
+  writeEvenIfFull()
+  run[args.role] = run[args.role] or {}
+  run[args.role][args.token] = now + args.lifeMs
+  if args.role == 'viewers' and run.owner then notify(run.owner, run.id, 'viewed', args.token) end
+  return { ended = false }
+end
+
+local LOOKED_AT_ONCE = 2000
+
+-- Walks the smallest of the indexes, newest first, and keeps the runs that are in all the others.
+function ops.list(args)
+  local keys = {}
+  for index, name in ipairs(args.indexes) do keys[index] = { P .. 'i:' .. name, R('ZCARD', P .. 'i:' .. name) } end
+  table.sort(keys, function(a, b) return a[2] < b[2] end)
+  local count = #keys == 1 and args.limit or LOOKED_AT_ONCE
+  local ids = R('ZREVRANGEBYSCORE', keys[1][1], args.before and '(' .. args.before or '+inf', '-inf', 'LIMIT', 0, count)
+  local found, last = {}, nil
+  for _, id in ipairs(ids) do
+    local matches = true
+    for index = 2, #keys do matches = matches and R('ZSCORE', keys[index][1], id) end
+    if matches then found[#found + 1] = summary(runOf(id), {}) end
+    last = id
+    if #found == args.limit then break end
+  end
+  local more = #found == args.limit or #ids == count
+  return object({ more = more, before = last and runOf(last).seq }, { runs = array(found) })
+end
+
+local SAMPLED_RUNS = 12
+
+function ops.readBatch(args)
+  local batch = groupOf(args.key)
+  if not batch or batch.expiring then return nil end
+  local started, sample = P .. 's:' .. args.key, {}
+  for index, id in ipairs(R('SRANDMEMBER', started, SAMPLED_RUNS)) do sample[index] = summary(runOf(id), {}) end
+  local facts = { control = batch, now = now, started = R('SCARD', started), crowded = not batch.finishedAt and isCrowded() }
+  return object(facts, { sample = array(sample), columns = args.columns and R('HGET', P .. 'g:' .. args.key, 'columns') })
+end
+
+function ops.listBatches(args)
+  return strings(R('ZREVRANGE', P .. 'batches', 0, args.limit - 1))
+end
+
+local MAX_PAGE_BYTES = 4000000
+
+function ops.readRows(args)
+  local batch, rows, bytes = groupOf(args.key), {}, 0
+  if not batch or batch.rev ~= args.rev then return nil end
+  for _, id in ipairs(R('LRANGE', P .. 'rows:' .. args.key, args.from, args.from + 499)) do
+    local stored = R('HMGET', P .. 'r:' .. id, 'control', 'result', 'context')
+    rows[#rows + 1] = object({ runId = id }, { control = stored[1], result = stored[2], context = args.context and stored[3] })
+    bytes = bytes + #rows[#rows]
+    if bytes > MAX_PAGE_BYTES then break end
+  end
+  return array(rows)
+end
+
+function ops.fleet()
+  return object({ now = now }, { workers = array(R('HVALS', P .. 'workers')), agents = array(R('HVALS', P .. 'agents')) })
+end
+`;

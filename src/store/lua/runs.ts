@@ -1,0 +1,153 @@
+/**
+ * A run's life.
+ *
+ *   queued ──admit──▶ has a job ──take──▶ owned ──finish──▶ succeeded, failed, canceled ──reopen──▶ queued
+ *                         ▲                 │
+ *                         └──wake── parked ◀┘ park
+ *
+ * Only the owner commits. From admission to its end a run is in `due`, where the sweeper finds it.
+ */
+export const runs: string = /* lua */ `
+local FINAL = { succeeded = true, failed = true, canceled = true }
+local CHECK_MS = 2000
+
+local function runOf(id)
+  return id and record(P .. 'r:' .. id, 'control')
+end
+
+local function agentQueue(run)
+  return 'agent-' .. run.agent
+end
+
+local function checkAt(run, time)
+  R('ZADD', P .. 'due', 'LT', time, run.id)
+end
+
+local function setStatus(run, status)
+  if run.status == status then return end
+  if run.status then R('ZREM', P .. 'i:status:' .. run.status, run.id) end
+  R('ZADD', P .. 'i:status:' .. status, run.seq, run.id)
+  run.status = status
+end
+
+-- Watchers hear of the end, and viewers of every change. Each is a token with the time at which it lapses.
+local function audience(run, role)
+  local tokens = {}
+  for token, lapses in pairs(run[role] or {}) do
+    if lapses < now then run[role][token] = nil else tokens[#tokens + 1] = token end
+  end
+  return tokens
+end
+
+local function tell(run, role, kind, body)
+  if not run[role] then return end
+  for _, token in ipairs(audience(run, role)) do notify(token, run.id, kind, body) end
+end
+
+local function stopClock(run)
+  run.stoppedAt = run.stoppedAt or now
+end
+
+local function startClock(run)
+  if not run.stoppedAt then return end
+  run.origin, run.stoppedAt = run.origin + now - run.stoppedAt, nil
+  if run.wakeAt then checkAt(run, run.wakeAt) end
+end
+
+local function outcomesOf(run)
+  local fields = {}
+  for index = 1, run.calls do fields[index] = 'o' .. (index - 1) end
+  if run.calls == 0 then return '[]' end
+  local outcomes = R('HMGET', P .. 'c:' .. run.id, unpack(fields))
+  for index = 1, run.calls do outcomes[index] = outcomes[index] or 'null' end
+  return array(outcomes)
+end
+
+-- What an owner must know to decide again.
+local function news(run, state, raw)
+  raw = raw or {}
+  if run.open == 0 then raw.outcomes = outcomesOf(run) end
+  if run.viewers then raw.viewers = strings(audience(run, 'viewers')) end
+  local origin = (run.origin or now) + now - (run.stoppedAt or now)
+  return object({ state = state, step = run.step, now = now, origin = origin }, raw)
+end
+
+local function enqueueRun(run, inFront)
+  run.job, run.wakeAt = addJob(agentQueue(run), run, nil, inFront), nil
+  checkAt(run, now + CHECK_MS)
+end
+
+-- Started runs go in front of new ones.
+local function wake(run)
+  if run.owner then
+    local body = news(run, 'ready')
+    notify(run.owner, run.id, 'wake', #body < MAX_NOTICE_BYTES and body or nil)
+  elseif not run.job then
+    enqueueRun(run, true)
+  end
+end
+
+local function start(run)
+  run.origin, run.changedAt, run.startedAt = now, now, run.startedAt or now
+  enqueueRun(run, false)
+end
+
+local function indexesOf(run)
+  local names = { 'all', 'agent:' .. run.agent }
+  for _, tag in ipairs(run.tags or {}) do names[#names + 1] = 'tag:' .. tag end
+  if run.group then names[#names + 1] = 'group:' .. run.group end
+  return names
+end
+
+local function createRun(fields, input, settings, context)
+  local key = P .. 'r:' .. fields.id
+  local run = create(key, 'control', fields)
+  run.seq, run.createdAt = R('INCR', P .. 'seq'), now
+  run.step, run.jobs, run.calls, run.open, run.exchange = 0, 0, 0, 0, 0
+  R('RPUSH', P .. 'm:' .. run.id, input)
+  if settings ~= '' then R('HSET', key, 'settings', settings) end
+  if context ~= '' then R('HSET', key, 'context', context) end
+  for _, name in ipairs(indexesOf(run)) do R('ZADD', P .. 'i:' .. name, run.seq, run.id) end
+  setStatus(run, 'queued')
+  return run
+end
+
+local function unpin(run)
+  if run.snapshot and R('HINCRBY', P .. 'snapshotUses', run.snapshot, -1) <= 0 then
+    R('HDEL', P .. 'snapshotUses', run.snapshot)
+    R('HDEL', P .. 'snapshots', run.snapshot)
+  end
+  run.snapshot = nil
+end
+
+local function forgetEnding(run)
+  if run.error then R('ZREM', P .. 'i:error:' .. run.error.code, run.id) end
+  R('ZREM', P .. 'expiry', run.id)
+  run.error, run.finishedAt = nil, nil
+end
+
+local function reopen(run, fromStart)
+  local key = P .. 'r:' .. run.id
+  if fromStart then
+    R('LTRIM', P .. 'm:' .. run.id, 0, 0)
+    R('HDEL', key, 'progress')
+    drop(P .. 'x:' .. run.id)
+  end
+  -- With no reply stored, nothing ties the run to the agent that it began with.
+  if R('LLEN', P .. 'm:' .. run.id) == 1 then unpin(run) end
+  R('HDEL', key, 'result')
+  forgetEnding(run)
+  run.exchange, run.stop, run.origin, run.stoppedAt, run.crashes = run.exchange + 1, nil, nil, nil, nil
+  setStatus(run, 'queued')
+end
+
+-- For a run that has finished or was never admitted.
+local function deleteRun(run)
+  for _, name in ipairs(indexesOf(run)) do R('ZREM', P .. 'i:' .. name, run.id) end
+  R('ZREM', P .. 'i:status:' .. run.status, run.id)
+  for job, queue in pairs(run.failedJobs or {}) do discardJob(queue, job) end
+  forgetEnding(run)
+  unpin(run)
+  for _, kind in ipairs({ 'r:', 'm:', 'c:', 'x:' }) do drop(P .. kind .. run.id) end
+end
+`;

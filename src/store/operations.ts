@@ -1,0 +1,216 @@
+import type { AgentSnapshot, RunSettings } from '../core/agent.js';
+import type { Json } from '../core/json.js';
+import type { Settled } from '../core/outcome.js';
+import type { CallReport, PermitRequest } from '../core/pacing.js';
+import type { FinalStatus, RunError, RunResult, RunStatus } from '../core/result.js';
+import type { Progress, Waiting } from '../core/run.js';
+import type { ModelAnswer } from '../core/setback.js';
+import type { RateLimit, ToolCall } from '../core/tool.js';
+import type { Entry } from '../core/transcript.js';
+import type {
+  AgentFacts,
+  BatchControl,
+  BatchFields,
+  BatchPause,
+  CallControl,
+  RunControl,
+  WorkerRecord,
+} from './records.js';
+
+export interface News {
+  /** `held`: the permit must be waited for. */
+  state: 'ready' | 'held' | 'granted';
+  step: number;
+  now: number;
+  origin: number;
+  /** Present when no dispatched call is still pending. */
+  outcomes?: (Settled | null)[];
+  viewers?: string[];
+  /** In an economy batch, what the pool delivered. */
+  reply?: ModelAnswer;
+}
+
+/** Work that has crashed its workers, and is not claimed until it can run alone. */
+export interface Suspect {
+  suspect: true;
+  runId: string;
+  job?: string;
+  index?: number;
+}
+
+export interface RunWork {
+  suspect?: undefined;
+  runId: string;
+  job?: string;
+  control: RunControl;
+  budgeted?: boolean;
+  progress?: Progress;
+  settings?: RunSettings;
+  entries: Entry[];
+  outcomes: (Settled | null)[];
+  news: News;
+}
+
+export interface CallWork {
+  suspect?: undefined;
+  runId: string;
+  job?: string;
+  seq: number;
+  createdAt: number;
+  index: number;
+  tries: number;
+  /** Idempotent, both when it was dispatched and now. */
+  safe: boolean;
+  call: ToolCall;
+  context?: Json;
+}
+
+export interface ToolTerms {
+  safe: boolean;
+  deadlineMs: number;
+  limit?: Required<RateLimit>;
+}
+
+/** Who acts, and by which job. */
+export interface Holder {
+  id: string;
+  token: string;
+  queue?: string;
+  job?: string;
+}
+
+export interface Commit extends Holder {
+  step: number;
+  pin?: string;
+  sendsSnapshot?: true;
+  entries: number;
+  /** Present when the entries answer the open turn. Names the outcomes to keep, because they were cut. */
+  wholeResults?: { index: number; key: string }[];
+  turns: number;
+  costUsd?: number;
+  spent?: Record<string, number>;
+  report?: CallReport;
+  permit?: PermitRequest;
+  /** A call with no gate is answered by its payload. */
+  calls?: { index: number; tool: string; gate?: CallControl['gate']; safe?: boolean }[];
+  finish?: { status: FinalStatus; error?: RunError; keepMs: number };
+}
+
+export interface AttemptEnd extends Holder {
+  index?: number;
+  /** No outcome yet: after a backoff, after a pause of the whole queue, or at once elsewhere. */
+  again?: { afterMs: number } | { pauseMs: number; reason: string } | Record<string, never>;
+  /** The tool ran and gave an answer, or failed in this way. */
+  reached?: boolean;
+  outage?: string;
+  failure?: string;
+}
+
+export interface RunFacts {
+  control: RunControl;
+  now: number;
+  coordinated?: boolean;
+  pending?: { index: number; control: CallControl; queue?: { served: boolean; paused?: string } }[];
+  group?: Pick<BatchControl, 'paused' | 'storing' | 'budget'>;
+  blockedUntil?: number;
+}
+
+export interface StoredRun extends RunFacts {
+  progress?: Progress;
+  result?: RunResult;
+  context?: Json;
+  outcomes: (Settled | null)[];
+  entries: Entry[];
+}
+
+export interface StoredBatch {
+  control: BatchControl;
+  now: number;
+  started: number;
+  crowded: boolean;
+  sample: RunFacts[];
+  columns?: string[];
+}
+
+export interface StoredRow {
+  runId: string;
+  control?: RunControl;
+  result?: RunResult;
+  context?: Json;
+}
+
+type None = Record<string, never>;
+type Revision = { key: string; token: string };
+type NewRun = Pick<RunControl, 'id' | 'agent' | 'group' | 'tags'> & { inputHash: string; cap?: number };
+
+/** Each operation of the script, with its arguments and its reply. All can be sent twice to the same effect. */
+export interface Operations {
+  submit: [{ run: NewRun }, { state: 'created' | 'exists' | 'conflict' | 'crowded' }];
+  retry: [Holder, { reopened?: true; status?: RunStatus } | null];
+  take: [
+    { queue: string; token: string; count: number; lockMs: number; tool?: ToolTerms },
+    { work: (RunWork | CallWork | Suspect)[]; more: boolean; waitMs: number },
+  ];
+  acquire: [Holder & { alone: true }, RunWork | null];
+  seize: [Holder, RunWork | null];
+  commit: [Commit, News | { state: 'lost' } | { state: 'needsSnapshot' }];
+  park: [
+    Holder & { waiting?: Waiting; wakeAt?: number; keep?: boolean; handBack?: true },
+    News | { state: 'lost' } | { state: 'parked' },
+  ];
+  snapshot: [{ hash: string }, AgentSnapshot | null];
+  claim: [Holder & { index: number; tool: ToolTerms; owner?: string; alone: boolean }, CallWork | Suspect | null];
+  endAttempt: [AttemptEnd, null];
+  progress: [{ id: string; index: number }, null];
+  pump: [None, number | null];
+  beginBatch: [Revision & { rev: number; fields: BatchFields }, BatchControl | null];
+  addRows: [
+    Revision & { rows: { id: string; rowId: string }[]; redo: boolean },
+    { state: 'stored' | 'superseded' | 'crowded' },
+  ];
+  displacedRows: [{ key: string; unlisted: boolean }, string[]];
+  startedRows: [{ key: string }, string[]];
+  pruneRows: [Revision & { after: number }, number | null];
+  sealBatch: [{ key: string; rev: number; rowsHash: string }, BatchControl | null];
+  steerBatch: [
+    { key: string; budget?: number; cap?: number; pause?: BatchPause; resume?: true; delivered?: number },
+    BatchControl | null,
+  ];
+  batchNote: [{ key: string; name: string; value?: string }, { value?: string }];
+  announce: [
+    { worker: WorkerRecord; lifeMs: number; concurrency: Record<string, number>; agents: Record<string, AgentFacts> },
+    null,
+  ];
+  retire: [{ id: string }, null];
+  sweep: [{ unservedMs: number }, boolean];
+  expire: [None, boolean];
+  read: [{ id: string; from?: number }, StoredRun | null];
+  wholeResult: [{ id: string; key: string }, Settled | null];
+  watch: [Holder & { role: 'watchers' | 'viewers'; lifeMs: number }, { ended: boolean; result?: RunResult } | null];
+  list: [{ indexes: string[]; limit: number; before?: number }, { runs: RunFacts[]; more: boolean; before?: number }];
+  readBatch: [{ key: string; columns?: boolean }, StoredBatch | null];
+  listBatches: [{ limit: number }, string[]];
+  readRows: [{ key: string; rev: number; from: number; context: boolean }, StoredRow[] | null];
+  fleet: [None, { now: number; workers: (WorkerRecord & { lapses: number })[]; agents: AgentFacts[] }];
+}
+
+export type Operation = keyof Operations;
+
+/** These work when Redis is full, and need no replica. */
+export const NEEDS_NO_ROOM: ReadonlySet<Operation> = new Set<Operation>([
+  'snapshot',
+  'progress',
+  'retire',
+  'expire',
+  'read',
+  'wholeResult',
+  'watch',
+  'list',
+  'readBatch',
+  'listBatches',
+  'readRows',
+  'fleet',
+  'startedRows',
+  'batchNote',
+  'steerBatch',
+]);

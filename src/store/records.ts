@@ -1,0 +1,118 @@
+import type { RunError, RunStatus, Usage } from '../core/result.js';
+import type { Waiting } from '../core/run.js';
+
+/** The version of everything that Turnmill stores. */
+export const FORMAT = 1;
+
+export const agentQueue = (name: string): string => `agent-${name}`;
+export const toolQueue = (name: string): string => `tool-${name}`;
+export const batchKey = (id: string): string => `batch:${id}`;
+export const batchIdOf = (group: string | undefined): string | undefined => group?.match(/^batch:(.*)$/s)?.[1];
+
+/** Lua cannot tell an empty list from an empty object, so a list that may be empty is read through this. */
+export function listOf<T>(value: T[] | Record<string, never> | undefined): T[] {
+  return Array.isArray(value) ? value : [];
+}
+
+/** The fields of a run's control record that are read outside Lua. */
+export interface RunControl {
+  id: string;
+  /** Orders runs by age. */
+  seq: number;
+  agent: string;
+  status: RunStatus;
+  /** Counts commits. */
+  step: number;
+  exchange: number;
+  snapshot?: string;
+  group?: string;
+  rowId?: string;
+  tags?: string[];
+  economy?: true;
+  owner?: string;
+  job?: string;
+  stop?: 'canceled' | 'worker_crashed';
+  /** Absent until the run is admitted. */
+  origin?: number;
+  createdAt: number;
+  startedAt?: number;
+  finishedAt?: number;
+  turns?: number;
+  costUsd?: number;
+  error?: RunError;
+  waiting?: Waiting;
+  ticket?: { model: string; grantedAt?: number };
+}
+
+export interface CallControl {
+  tool: string;
+  gate: 'queue' | 'coordinator';
+  token?: string;
+  tries: number;
+  queuedAt: number;
+  startedAt?: number;
+}
+
+export interface BatchPause {
+  code: 'user' | 'canceled' | 'budget' | 'account' | 'outage';
+  message: string;
+}
+
+/** What a submitter sets. */
+export interface BatchFields {
+  agent: string;
+  agentHash: string;
+  identity: string;
+  /** A digest of the templates that its rows were made with. */
+  template: string;
+  model: string;
+  /** Counts fresh starts, and is part of every run's id. */
+  generation: number;
+  cap: number;
+  keepMs: number;
+  economy: boolean;
+  /** Only the first rows were submitted. */
+  trial: boolean;
+  source: string;
+  budget?: number;
+}
+
+export interface BatchControl extends BatchFields, Usage {
+  key: string;
+  rev: number;
+  rowsHash?: string;
+  storing?: string;
+  paused?: BatchPause;
+  total: number;
+  succeeded: number;
+  failed: number;
+  canceled: number;
+  causes: Record<string, { count: number; example: string }>;
+  costUsd: number;
+  unpriced: number;
+  turns: number;
+  toolErrors: number;
+  createdAt: number;
+  finishedAt?: number;
+  deliveredAt?: number;
+}
+
+/** What a client that has no config needs to know of an agent. */
+export interface AgentFacts {
+  name: string;
+  hash: string;
+  identity: string;
+  model: string;
+  priced: boolean;
+  keepMs: number;
+}
+
+export interface WorkerRecord {
+  id: string;
+  host: string;
+  pid: number;
+  startedAt: number;
+  served: string[];
+  /** The tool queues in its config, served or not. */
+  declared: string[];
+}

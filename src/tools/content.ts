@@ -1,0 +1,125 @@
+import { imageMeta } from 'image-meta';
+import { configure } from 'safe-stable-stringify';
+import { z } from 'zod';
+import { messageOf } from '../core/errors.js';
+import { cutContent } from '../core/excerpt.js';
+import { isRecord } from '../core/input.js';
+import { LIMITS } from '../core/limits.js';
+import type { Answer, ResultContent } from '../core/outcome.js';
+
+type ResultBlock = Exclude<ResultContent, string>[number];
+
+const NO_OUTPUT = '(The tool returned no output.)';
+const MAX_IMAGE_BASE64 = 10 * 1024 * 1024;
+const MAX_IMAGE_PIXELS = 8000;
+const IMAGE_TYPES: Record<string, string> = {
+  jpg: 'image/jpeg',
+  png: 'image/png',
+  gif: 'image/gif',
+  webp: 'image/webp',
+};
+
+const stringify = configure({ deterministic: false, maximumDepth: LIMITS.nesting });
+
+/** Shows what JSON would drop or bloat. A BigInt becomes text, so that whoever parses it loses no digits. */
+function replacer(this: unknown, key: string, value: unknown): unknown {
+  const original = (this as Record<string, unknown>)[key];
+  if (ArrayBuffer.isView(original) || original instanceof ArrayBuffer)
+    return `[${original.byteLength} bytes of binary data]`;
+  if (typeof value === 'bigint' || (typeof value === 'number' && !Number.isFinite(value))) return String(value);
+  if (value instanceof Set) return [...value];
+  if (value instanceof Map)
+    return [...value.keys()].every((name) => typeof name === 'string') ? Object.fromEntries(value) : [...value];
+  if (value instanceof Error) return { ...value, name: value.name, message: value.message };
+  return value;
+}
+
+export function toJsonText(value: unknown): string | undefined {
+  return stringify(value, replacer);
+}
+
+const any = z.unknown().optional();
+const source = z.union([
+  z.strictObject({ type: z.enum(['base64', 'text']), media_type: z.string(), data: z.string() }),
+  z.strictObject({ type: z.literal('url'), url: z.string() }),
+  z.strictObject({ type: z.literal('file'), file_id: z.string() }),
+  z.strictObject({ type: z.literal('content'), content: z.union([z.string(), z.array(z.unknown())]) }),
+]);
+const shared = { cache_control: any, citations: any };
+/** Strict, so that a list of records that merely have a `type` stays data. */
+const blocks = z.array(
+  z.discriminatedUnion('type', [
+    z.strictObject({ type: z.literal('text'), text: z.string(), ...shared }),
+    z.strictObject({ type: z.literal('image'), source, transformations: any, cache_control: any }),
+    z.strictObject({ type: z.literal('document'), source, title: any, context: any, ...shared }),
+    z.strictObject({
+      type: z.literal('search_result'),
+      source: z.string(),
+      title: z.string(),
+      content: z.array(z.unknown()),
+      ...shared,
+    }),
+    z.strictObject({ type: z.literal('tool_reference'), tool_name: z.string(), cache_control: any }),
+  ]),
+);
+
+function asBlocks(value: unknown): ResultBlock[] | undefined {
+  const list = Array.isArray(value) ? value : isRecord(value) && 'source' in value ? [value] : [];
+  return isRecord(list[0]) && 'type' in list[0] && blocks.safeParse(list).success ? list : undefined;
+}
+
+/** The API refuses an image whose bytes are not of the type that it claims, so the bytes decide. */
+function checkImage(data: string): { media_type: string; data: string } {
+  const bytes = Buffer.from(data.replace(/^data:[^,]*,/, ''), 'base64');
+  const { type = '', width = 0, height = 0 } = imageMeta(bytes);
+  const clean = bytes.toString('base64');
+  const media_type = IMAGE_TYPES[type];
+  if (!media_type) throw new Error(`the image is ${type}, and not JPEG, PNG, GIF or WebP`);
+  if (clean.length > MAX_IMAGE_BASE64) throw new Error('the image is larger than 10 MB');
+  if (Math.max(width, height) > MAX_IMAGE_PIXELS) throw new Error(`the image is over ${MAX_IMAGE_PIXELS} pixels long`);
+  return { media_type, data: clean };
+}
+
+function cleanBlock({ cache_control: _refusedInsideResults, ...block }: ResultBlock): ResultBlock {
+  if (block.type === 'image' && block.source.type === 'base64') {
+    return { ...block, source: { type: 'base64', ...checkImage(block.source.data) } } as ResultBlock;
+  }
+  if (block.type === 'document' && block.source.type === 'base64' && block.source.media_type !== 'application/pdf') {
+    throw new Error('a document in base64 must be a PDF');
+  }
+  if (block.type !== 'text' && JSON.stringify(block).length > LIMITS.mediaBytesPerTurn) {
+    throw new Error(`the ${block.type} is larger than a request may be`);
+  }
+  return block as ResultBlock;
+}
+
+function contentOf(value: unknown): ResultContent {
+  const given = asBlocks(value)?.filter((block) => block.type !== 'text' || block.text.trim() !== '');
+  if (given) return given.length > 0 ? given.map(cleanBlock) : NO_OUTPUT;
+  const text = typeof value === 'string' ? value : toJsonText(value);
+  return text?.trim() ? text : NO_OUTPUT;
+}
+
+/** Whatever a tool returned, as content that the API accepts. The tool has run, so this never asks for another try. */
+export function toAnswer(value: unknown, endsRun: boolean): Answer {
+  try {
+    const answer: Answer = { content: cutContent(contentOf(value), LIMITS.storedResultChars) };
+    if (!endsRun) return answer;
+    const output = toJsonText(value) ?? 'null';
+    if (output.length > LIMITS.storedResultChars) throw new Error(`it is over ${LIMITS.storedResultChars} characters`);
+    return { ...answer, output: JSON.parse(output) };
+  } catch (error) {
+    const content = `The tool ran, and any effect has happened, but its result cannot be sent: ${messageOf(error)}.`;
+    return { error: 'bad_result', content };
+  }
+}
+
+/** An error result must be text, and not empty. */
+export function toErrorText(content: unknown): string {
+  const describe = (block: unknown): string =>
+    isRecord(block) && block.type !== 'text'
+      ? `[${block.type} left out]`
+      : String(isRecord(block) ? block.text : block);
+  const text = Array.isArray(content) ? content.map(describe).join('\n') : String(content ?? '');
+  return text.trim() ? (cutContent(text, LIMITS.storedResultChars) as string) : 'The tool failed and gave no reason.';
+}

@@ -1,0 +1,35 @@
+import { digest, type Json } from '../core/json.js';
+import type { ToolCall, ToolContext } from '../core/tool.js';
+import type { Logger } from '../telemetry/logger.js';
+
+export interface ContextSource {
+  call: ToolCall;
+  runId: string;
+  /** Tells this run from any other that has had its id. */
+  runStamp: string;
+  context: Json;
+  controller: AbortController;
+  log: Logger;
+  progress(update: Json): void;
+}
+
+/** The costly fields are made only for a tool that reads them. */
+export function createContext(source: ContextSource): ToolContext {
+  const { call, runId } = source;
+  let log: Logger | undefined;
+  return {
+    runId,
+    context: source.context,
+    progress: source.progress,
+    get signal() {
+      return source.controller.signal;
+    },
+    get idempotencyKey() {
+      return digest(JSON.stringify([source.runStamp, runId, call.id]));
+    },
+    get log() {
+      log ??= source.log.child({ runId, callId: call.id, tool: call.name });
+      return log;
+    },
+  };
+}

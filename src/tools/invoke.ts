@@ -1,0 +1,72 @@
+import { z } from 'zod';
+import { messageOf } from '../core/errors.js';
+import { isRecord } from '../core/input.js';
+import type { Answer } from '../core/outcome.js';
+import type { ReadyTool, ToolCall, ToolContext } from '../core/tool.js';
+import { scrub } from '../telemetry/secrets.js';
+import { toAnswer, toErrorText, toJsonText } from './content.js';
+
+/** The tool did nothing, and asks that its queue pause. */
+export interface Later {
+  pauseMs: number;
+  reason: string;
+}
+
+export type Verdict = Answer | Later;
+
+/** Runs one attempt at a call, wherever that happens. It never rejects. */
+export type Invoke = (call: ToolCall, context: ToolContext) => Promise<Verdict>;
+
+const MAX_ISSUES = 20;
+const MAX_PAUSE_MS = 3_600_000;
+
+function invalidInput(tool: ReadyTool, error: unknown): Answer {
+  const { issues } = (error ?? {}) as Partial<z.ZodError>;
+  const problems = Array.isArray(issues)
+    ? issues.slice(0, MAX_ISSUES).map(({ path, message }) => `- ${z.core.toDotPath(path ?? []) || 'input'}: ${message}`)
+    : [`- ${scrub(messageOf(error))}`];
+  const content = [`Invalid input for ${tool.name}, so it was not run. Correct this and call it again:`, ...problems];
+  return { error: 'invalid_input', content: content.join('\n') };
+}
+
+function describe(thrown: unknown): string {
+  if (!isRecord(thrown)) return thrown === undefined || thrown === null ? '' : String(thrown);
+  if (typeof thrown.message !== 'string') return toJsonText(thrown) ?? '';
+  // "fetch failed" says nothing without its cause.
+  const cause = thrown.cause instanceof Error ? ` (${thrown.cause.message})` : '';
+  return (thrown.message || String(thrown.code ?? '')) + cause;
+}
+
+/** Errors are known by name, because a tool may use its own copy of the SDK or of Turnmill. */
+function verdictOf(thrown: unknown): Verdict {
+  if (isRecord(thrown) && thrown.name === 'ToolError') {
+    return { error: 'rejected', content: toErrorText(thrown.content ?? thrown.message) };
+  }
+  if (isRecord(thrown) && thrown.name === 'RetryLater') {
+    const pauseMs = Math.ceil(Math.min(MAX_PAUSE_MS, Math.max(10, Number(thrown.afterMs) || 0)));
+    return { pauseMs, reason: scrub(messageOf(thrown)).slice(0, 500) };
+  }
+  return { error: 'threw', content: `Error: ${scrub(toErrorText(describe(thrown)))}` };
+}
+
+export function invokeHere(tool: ReadyTool): Invoke {
+  return async (call, context) => {
+    let input: unknown;
+    try {
+      input = await tool.parse(call.input);
+    } catch (error) {
+      return invalidInput(tool, error);
+    }
+    try {
+      return toAnswer(await tool.run(input, context, call), tool.endsRun === true);
+    } catch (thrown) {
+      try {
+        const verdict = verdictOf(thrown);
+        if ('error' in verdict && verdict.error === 'threw') context.log.debug({ err: thrown }, 'The tool threw');
+        return verdict;
+      } catch {
+        return { error: 'threw', content: toErrorText('') };
+      }
+    }
+  };
+}

@@ -1,0 +1,78 @@
+import { deadlineOf } from '../core/next.js';
+import { withReply } from '../core/reply.js';
+import { requestOf } from '../core/request.js';
+import { withSetback } from '../core/setback.js';
+import { callModel, countTokens, type ModelOutcome } from '../model/call.js';
+import type { Model } from '../model/client.js';
+import type { TextNotice } from '../runs/events.js';
+import type { Lease } from '../runs/lease.js';
+import type { Store } from '../store/store.js';
+import type { Pacer } from './pacer.js';
+import type { Shutdown } from './shutdown.js';
+
+/** Gets a run its next reply: the permit, then the call or the pool's delivery, and what came of it. */
+export class Asker {
+  constructor(
+    private readonly store: Store,
+    private readonly model: Model,
+    private readonly pacer: Pacer,
+    private readonly shutdown: Shutdown,
+  ) {}
+
+  /** False when the permit must be waited for. */
+  async ask(lease: Lease, agent: string): Promise<boolean> {
+    const forecast = this.pacer.forecast(lease.run, agent);
+    const news = await lease.commit({ permit: forecast.permit });
+    if (!news) return true;
+    if (news.state !== 'granted') {
+      this.pacer.pump();
+      return false;
+    }
+    const startedAt = lease.now();
+    const outcome: ModelOutcome = news.reply ?? (await this.call(lease));
+    const { setback } = outcome;
+    const policy = { maxRetries: this.model.maxRetries, jitter: Math.random() };
+    lease.report = forecast.report(outcome);
+    lease.run = setback
+      ? withSetback(lease.run, setback, policy, lease.now())
+      : withReply(lease.run, outcome.reply, startedAt, lease.now());
+    if (setback?.kind === 'transient' && lease.run.progress.ending) lease.report.outage = setback.message.slice(0, 200);
+    if (setback && setback.kind !== 'aborted') {
+      const level = setback.kind === 'account' ? 'warn' : 'info';
+      this.store.log[level]({ runId: lease.run.id, kind: setback.kind, reason: setback.message }, 'Model call failed');
+    }
+    return true;
+  }
+
+  async countTokens(lease: Lease): Promise<void> {
+    const countedTokens = await countTokens(this.model, requestOf(lease.run));
+    lease.run = { ...lease.run, countedTokens };
+  }
+
+  private async call(lease: Lease): Promise<ModelOutcome> {
+    const { run } = lease;
+    const controller = new AbortController();
+    const hangUp = (): void => controller.abort();
+    const deadline = deadlineOf(run);
+    const timer = deadline === undefined ? undefined : setTimeout(hangUp, deadline - lease.now() + 2);
+    const unlisten = this.shutdown.forced.listen(hangUp);
+
+    let soFar = '';
+    const send = (viewer: string, offset: number, text: string): void => {
+      const notice: TextNotice = { type: 'text', entry: run.entries.length, attempt: lease.step, offset, text };
+      this.store.inbox.send(viewer, run.id, 'event', JSON.stringify(notice));
+    };
+    lease.onLost = hangUp;
+    lease.onViewer = (viewer) => send(viewer, 0, soFar);
+    const onText = (text: string): void => {
+      for (const viewer of lease.viewers) send(viewer, soFar.length, text);
+      soFar += text;
+    };
+
+    const outcome = await callModel(this.model, requestOf(run), { stream: run.agent.stream, controller, onText });
+    lease.onLost = lease.onViewer = undefined;
+    clearTimeout(timer);
+    unlisten();
+    return outcome;
+  }
+}

@@ -1,0 +1,170 @@
+import { toWellFormedJson } from '../core/json.js';
+import { MAY_HAVE_HAPPENED, type Outcome } from '../core/outcome.js';
+import { backoffMs } from '../core/setback.js';
+import type { ReadyTool } from '../core/tool.js';
+import type { Delivery } from '../store/consumer.js';
+import type { AttemptEnd, CallWork, Holder, Suspect, ToolTerms } from '../store/operations.js';
+import { toolQueue } from '../store/records.js';
+import type { Store } from '../store/store.js';
+import { toJsonText } from '../tools/content.js';
+import { createContext } from '../tools/context.js';
+import type { Invoke, Verdict } from '../tools/invoke.js';
+import type { Quarantine } from './quarantine.js';
+import { type Shutdown, within } from './shutdown.js';
+
+/** A tool that ignores its signal keeps its slot for this long, so that `concurrency` stays true. */
+const SETTLE_GRACE_MS = 30_000;
+
+type Interruption = 'timeout' | 'revoked' | 'shutdown';
+type Conclusion = Pick<AttemptEnd, 'again' | 'reached' | 'outage' | 'failure'> & { outcome?: Outcome };
+
+export interface Surroundings {
+  store: Store;
+  shutdown: Shutdown;
+  quarantine: Quarantine;
+  recoveryMs: number;
+}
+
+/** Runs one tool's calls, from its queue or for a coordinator. */
+export class CallRunner {
+  readonly terms: ToolTerms;
+
+  constructor(
+    private readonly tool: ReadyTool,
+    private readonly invoke: Invoke,
+    private readonly around: Surroundings,
+  ) {
+    const { rateLimit: limit } = tool;
+    this.terms = {
+      safe: tool.idempotent,
+      deadlineMs: tool.timeoutMs + around.recoveryMs,
+      limit: limit && { ...limit, key: limit.key ? `shared-${limit.key}` : toolQueue(tool.name) },
+    };
+  }
+
+  async runJob({ work, token, stale }: Delivery<CallWork | Suspect>): Promise<void> {
+    const { quarantine } = this.around;
+    const holder = { id: work.runId, token, queue: toolQueue(this.tool.name), job: work.job };
+    if (work.suspect) await quarantine.alone(() => this.claimAndAttempt(holder, work.index as number, true));
+    else await quarantine.join(stale ? this.claimAndAttempt(holder, work.index, true) : this.attempt(holder, work));
+  }
+
+  async runForOwner(owner: Holder, index: number): Promise<void> {
+    const { store, quarantine, shutdown } = this.around;
+    while (!shutdown.draining.reached) {
+      const holder = { id: owner.id, token: store.inbox.token() };
+      let next = await quarantine.together(() => this.claimAndAttempt(holder, index, false, owner.token));
+      if (next === 'alone') next = await quarantine.alone(() => this.claimAndAttempt(holder, index, true, owner.token));
+      if (typeof next !== 'number') return;
+      await shutdown.draining.sleep(next);
+    }
+  }
+
+  private async claimAndAttempt(
+    holder: Holder,
+    index: number,
+    alone: boolean,
+    owner?: string,
+  ): Promise<number | 'alone' | undefined> {
+    const { store, shutdown } = this.around;
+    // Unclaimed, its job stalls and goes to another worker.
+    if (shutdown.forced.reached) return undefined;
+    const work = await store.call('claim', { ...holder, index, tool: this.terms, alone, owner });
+    if (work) return work.suspect ? 'alone' : this.attempt(holder, work);
+    if (holder.job) await store.call('endAttempt', holder);
+    return undefined;
+  }
+
+  /** Gives the time to wait, if the call is to be tried again. */
+  private async attempt(holder: Holder, work: CallWork): Promise<number | undefined> {
+    const { store, shutdown } = this.around;
+    const controller = new AbortController();
+    const running = this.start(work, controller);
+    const ending = await this.race(holder, work.index, running);
+    const interrupted = typeof ending === 'string';
+    if (interrupted) controller.abort(this.abortReason(ending));
+    const { outcome, ...conclusion } = this.conclude(ending, work);
+    const end = { ...holder, ...conclusion, index: work.index };
+    const payloads = outcome ? [toWellFormedJson(outcome)] : [];
+    if (conclusion.failure) {
+      const fields = { runId: work.runId, callId: work.call.id, tool: this.tool.name, attempt: work.tries + 1 };
+      store.log.info({ ...fields, error: conclusion.failure, reason: conclusion.outage }, 'Tool call failed');
+    }
+
+    // The outcome is recorded at once, but the job ends only when the tool has.
+    if (interrupted && outcome) await store.call('endAttempt', { ...end, job: undefined }, payloads);
+    if (interrupted && (holder.job || !outcome)) await within(SETTLE_GRACE_MS, running, shutdown.forced);
+    await store.call('endAttempt', end, payloads);
+    const { again } = conclusion;
+    return again && ('pauseMs' in again ? again.pauseMs : again.afterMs);
+  }
+
+  private start(
+    { call, runId, seq, createdAt, index, context = null }: CallWork,
+    controller: AbortController,
+  ): Promise<Verdict> {
+    const { store } = this.around;
+    const { log } = store;
+    if (log.isLevelEnabled('debug')) log.debug({ runId, callId: call.id, tool: call.name }, 'Tool call started');
+    const progress = (update: unknown): void => {
+      const event = `{"type":"progress","callId":${JSON.stringify(call.id)},"update":${toJsonText(update) ?? null}}`;
+      store.call('progress', { id: runId, index }, [event]).catch(() => {});
+    };
+    return this.invoke(
+      call,
+      createContext({ call, runId, runStamp: `${createdAt}-${seq}`, context, controller, log, progress }),
+    );
+  }
+
+  private async race(holder: Holder, index: number, running: Promise<Verdict>): Promise<Verdict | Interruption> {
+    const { store, shutdown } = this.around;
+    let end: (ending: Verdict | Interruption) => void = () => {};
+    const ended = new Promise<Verdict | Interruption>((resolve) => {
+      end = resolve;
+    });
+    const timer = setTimeout(end, this.tool.timeoutMs, 'timeout');
+    const unlistenShutdown = shutdown.forced.listen(() => end('shutdown'));
+    const unlisten = store.inbox.listen(holder.token, `${index} ${holder.id}`, (kind) => {
+      if (kind === 'abort') return end('revoked');
+      const claim = store.call('claim', { id: holder.id, token: holder.token, index, tool: this.terms, alone: true });
+      claim.then(
+        (work) => work ?? end('revoked'),
+        () => {},
+      );
+    });
+    running.then(end);
+    const ending = await ended;
+    clearTimeout(timer);
+    unlistenShutdown();
+    unlisten();
+    return ending;
+  }
+
+  private abortReason(interruption: Interruption): DOMException {
+    if (interruption === 'timeout')
+      return new DOMException(`Timed out after ${this.tool.timeoutMs} ms.`, 'TimeoutError');
+    return new DOMException(
+      interruption === 'shutdown' ? 'The worker is stopping.' : 'The call was closed.',
+      'AbortError',
+    );
+  }
+
+  private conclude(ending: Verdict | Interruption, { safe, tries }: CallWork): Conclusion {
+    const { name, timeoutMs, attempts } = this.tool;
+    if (ending === 'revoked') return {};
+    if (ending === 'shutdown')
+      return safe ? { again: {} } : { outcome: { error: 'interrupted' }, failure: 'interrupted' };
+    if (ending !== 'timeout' && 'pauseMs' in ending) return { again: ending };
+
+    const advice = safe ? 'Try it again later, or go on without it.' : MAY_HAVE_HAPPENED;
+    const outcome: Outcome =
+      ending === 'timeout'
+        ? { error: 'timeout', content: `The tool ${name} timed out after ${timeoutMs} ms. ${advice}` }
+        : ending;
+    const { error: failure } = outcome;
+    if (failure !== 'threw' && failure !== 'timeout') return { outcome, failure, reached: failure !== 'invalid_input' };
+    const outage = String(outcome.content).slice(0, 200);
+    if (!safe || tries + 1 >= attempts) return { outcome, failure, outage };
+    return { again: { afterMs: backoffMs(tries + 1, 500, 30_000, Math.random()) }, failure, outage };
+  }
+}

@@ -1,0 +1,105 @@
+import type { ReadyAgent } from '../config/agent.js';
+import type { ReadyConfig } from '../config/config.js';
+import { deadlineOf } from '../core/next.js';
+import type { Waiting } from '../core/run.js';
+import { openCallsOf } from '../core/transcript.js';
+import { openLease } from '../runs/acquire.js';
+import { keepMsOf } from '../runs/control.js';
+import { drive, type Effects } from '../runs/drive.js';
+import type { Lease } from '../runs/lease.js';
+import type { Delivery } from '../store/consumer.js';
+import type { Holder, RunWork, Suspect } from '../store/operations.js';
+import { agentQueue } from '../store/records.js';
+import type { Store } from '../store/store.js';
+import type { Asker } from './asker.js';
+import type { CallRunner } from './call-runner.js';
+import { Quarantine } from './quarantine.js';
+import type { Shutdown } from './shutdown.js';
+
+const FOR_PERMIT: Waiting = { code: 'rate_limit', message: 'Waiting for its turn to call the model.' };
+
+export interface CoordinatorParts {
+  store: Store;
+  config: ReadyConfig;
+  asker: Asker;
+  shutdown: Shutdown;
+  /** The tools that run in the coordinator, by name. */
+  ownTools: Map<string, CallRunner>;
+}
+
+/** Drives the runs of one agent, giving the loop its model and its waiting. */
+export class Coordinator {
+  /** Suspect runs go one at a time. */
+  private readonly suspects = new Quarantine();
+
+  constructor(
+    private readonly agent: ReadyAgent,
+    private readonly parts: CoordinatorParts,
+  ) {}
+
+  async runJob({ work, token }: Delivery<RunWork | Suspect>): Promise<void> {
+    const holder = { id: work.runId, token, queue: agentQueue(this.agent.name), job: work.job };
+    if (!work.suspect) return this.advance(holder, work);
+    return this.suspects.alone(async () => {
+      const { store, shutdown } = this.parts;
+      const acquired = !shutdown.draining.reached && (await store.call('acquire', { ...holder, alone: true }));
+      if (acquired) await this.advance(holder, acquired);
+    });
+  }
+
+  private async advance(holder: Holder, work: RunWork): Promise<void> {
+    const { store, config, shutdown } = this.parts;
+    const lease = await openLease(store, holder, work, this.agent, config.prices);
+    const unlisten = shutdown.draining.listen(() => lease.nudge());
+    const result = await drive(lease, this.effects()).finally(unlisten);
+    if (!result) return;
+    const { runId, status, error, turns, costUsd } = result;
+    store.log[error ? 'info' : 'debug'](
+      { runId, agent: this.agent.name, status, error, turns, costUsd },
+      'Run finished',
+    );
+  }
+
+  private effects(): Effects {
+    const { config, shutdown, asker, ownTools } = this.parts;
+    const started = new Set<string>();
+    const running = new Set<Promise<unknown>>();
+
+    const startOwnCalls = (lease: Lease): void => {
+      const { entries, outcomes } = lease.run;
+      for (const [index, { name }] of openCallsOf(entries).entries()) {
+        const runner = ownTools.get(name);
+        const key = `${entries.length} ${index}`;
+        if (!runner || outcomes[index] !== null || started.has(key)) continue;
+        const task: Promise<unknown> = runner
+          .runForOwner(lease.holder, index)
+          .catch(() => {})
+          .then(() => running.delete(task));
+        started.add(key);
+        running.add(task);
+      }
+    };
+
+    return {
+      keepMs: keepMsOf(config, this.agent.name),
+      gateOf: (tool) => (ownTools.has(tool) ? 'coordinator' : 'queue'),
+
+      countTokens: (lease) => asker.countTokens(lease),
+
+      callModel: async (lease) => {
+        if (shutdown.draining.reached) return lease.handBack();
+        if (await asker.ask(lease, this.agent.name)) return;
+        return lease.wait(FOR_PERMIT, deadlineOf(lease.run), lease.run.economy ? 'park' : 'hold');
+      },
+
+      wait: async (lease, { waiting, until }) => {
+        if (shutdown.draining.reached) {
+          await Promise.all(running);
+          return lease.handBack();
+        }
+        if (ownTools.size > 0) startOwnCalls(lease);
+        return lease.wait(waiting, until, running.size > 0 ? 'keep' : waiting.code === 'account' ? 'park' : 'hold');
+      },
+    };
+  }
+}

@@ -1,0 +1,47 @@
+import { refuse } from '../config/check.js';
+import { CONFIG_FILE, type ReadyConfig } from '../config/config.js';
+import { messageOf } from '../core/errors.js';
+import type { ReadyTool } from '../core/tool.js';
+import type { Logger } from '../telemetry/logger.js';
+import { type Invoke, invokeHere } from '../tools/invoke.js';
+import { ProcessPool } from './child/pool.js';
+
+/** The tools of one worker, set up and ready to be called. */
+export class Toolbox {
+  private readonly closers: (() => unknown)[] = [];
+
+  constructor(
+    private readonly config: ReadyConfig,
+    private readonly log: Logger,
+  ) {}
+
+  async open(tool: ReadyTool): Promise<Invoke> {
+    try {
+      return tool.runIn === 'process' ? await this.openPool(tool) : await this.openHere(tool);
+    } catch (error) {
+      return refuse(`Tool "${tool.name}"`, `it could not be set up: ${messageOf(error)}`);
+    }
+  }
+
+  async close(): Promise<void> {
+    const closed = await Promise.allSettled(this.closers.map(async (close) => close()));
+    for (const result of closed) {
+      if (result.status === 'rejected') this.log.warn({ err: result.reason }, 'A tool failed to close');
+    }
+  }
+
+  private async openHere(tool: ReadyTool): Promise<Invoke> {
+    await tool.setup?.();
+    this.closers.push(() => tool.close?.());
+    return invokeHere(tool);
+  }
+
+  private async openPool(tool: ReadyTool): Promise<Invoke> {
+    const file = this.config[CONFIG_FILE];
+    if (!file) throw new Error("runIn: 'process' needs a file whose default export is defineConfig({ … }).");
+    const pool = new ProcessPool(file, tool.name);
+    this.closers.push(() => pool.close());
+    await pool.warmUp();
+    return (call, context) => pool.invoke(call, context);
+  }
+}
