@@ -81,11 +81,20 @@ const ABANDONED_BECAUSE: Partial<Record<RunError['code'], string>> = {
   max_turns: 'the run had no turns left',
 };
 
+function canEnd({ agent }: Run, calls: BetaToolUseBlock[]): boolean {
+  return calls.some((call) => agent.callable.some((tool) => tool.endsRun && tool.name === call.name));
+}
+
+/** Whether the answers to the calls that have been dispatched will go straight to the model. */
+export function leadsToModel(run: Run): boolean {
+  const calls = openCallsOf(run.entries);
+  return run.outcomes.length === calls.length && !run.progress.ending && !canEnd(run, calls);
+}
+
 function advanceCalls(run: Run, calls: BetaToolUseBlock[], now: number): Decision {
   const { agent, outcomes } = run;
   // With no turn left nobody would read the results, so only a call that ends the run is worth its side effects.
-  const canEnd = calls.some((call) => agent.callable.some((tool) => tool.endsRun && tool.name === call.name));
-  const error = interruption(run, now) ?? (canEnd ? undefined : outOfTurns(run));
+  const error = interruption(run, now) ?? (canEnd(run, calls) ? undefined : outOfTurns(run));
   if (error) {
     const outcome: Outcome = { error: 'abandoned', because: ABANDONED_BECAUSE[error.code] ?? 'the run failed' };
     return { type: 'dispatch', calls: calls.map((call, index) => ({ index, call, outcome })), ending: { error } };

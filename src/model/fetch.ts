@@ -1,6 +1,12 @@
 import type { ClientOptions } from '@anthropic-ai/sdk';
 import { request } from 'undici';
 
+class HeaderMap extends Map<string, unknown> {
+  override get(name: string): string | null {
+    return super.get(name.toLowerCase())?.toString() ?? null;
+  }
+}
+
 /**
  * A `fetch` for JSON requests that skips web streams, which cost more than all the rest of a turn. It gives only the
  * parts of a Response that the SDK reads. It uses the global dispatcher, as `fetch` does, so proxies work the same.
@@ -20,7 +26,7 @@ export const leanFetch: NonNullable<ClientOptions['fetch']> = async (url, init =
     ok: statusCode >= 200 && statusCode < 300,
     status: statusCode,
     url: String(url),
-    headers: new Headers(Object.entries(headers).map(([name, value]) => [name, String(value)])),
+    headers: new HeaderMap(Object.entries(headers)),
     body: body.on('error', () => {}),
     text: () => body.text(),
     json: () => body.json(),

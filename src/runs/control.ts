@@ -25,7 +25,7 @@ export async function cancelRun(store: Store, config: ReadyConfig, id: string): 
   };
   const lease = await openLease(store, holder, work, config.agents.get(agent), config.prices);
   const effects = { gateOf: unreachable, callModel: unreachable, countTokens: unreachable, wait: unreachable };
-  const result = await drive(lease, { ...effects, keepMs: keepMsOf(config, agent) });
+  const result = await drive(lease, { ...effects, nextPermit: () => undefined, keepMs: keepMsOf(config, agent) });
   if (!result) await cancelRun(store, config, id);
   return (result?.status ?? 'canceled') === 'canceled';
 }

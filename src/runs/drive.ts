@@ -1,6 +1,8 @@
 import { toWellFormedJson } from '../core/json.js';
-import { type Decision, next, withDispatch } from '../core/next.js';
+import { type Decision, type Dispatch, leadsToModel, next, withDispatch } from '../core/next.js';
+import type { PermitRequest } from '../core/pacing.js';
 import type { RunResult } from '../core/result.js';
+import type { Run } from '../core/run.js';
 import type { CallControl } from '../store/records.js';
 import type { Lease } from './lease.js';
 
@@ -9,6 +11,10 @@ export interface Effects {
   /** How long the run is kept once it has finished. */
   keepMs: number;
   gateOf(tool: string): CallControl['gate'];
+  /** The permit that the run will need when its open calls are answered, if that can be told now. */
+  nextPermit(run: Run): PermitRequest | undefined;
+  /** Whatever this asks of the store travels with the dispatch, and saves a round trip. */
+  dispatching?(lease: Lease, calls: Dispatch[]): void;
   /** Leaves a reply or a setback in the lease, or else waits for a permit. */
   callModel(lease: Lease): Promise<void>;
   countTokens(lease: Lease): Promise<void>;
@@ -22,8 +28,9 @@ async function dispatch(
 ): Promise<void> {
   const { calls } = decision;
   lease.run = withDispatch(lease.run, decision);
-  await lease.commit(
+  const committed = lease.commit(
     {
+      nextPermit: leadsToModel(lease.run) ? effects.nextPermit(lease.run) : undefined,
       calls: calls.map(({ index, call, idempotent, outcome }) => ({
         index,
         tool: call.name,
@@ -33,6 +40,8 @@ async function dispatch(
     },
     calls.map(({ call: { id, name, input }, outcome }) => toWellFormedJson(outcome ?? { id, name, input })),
   );
+  if (!decision.ending) effects.dispatching?.(lease, calls);
+  await committed;
 }
 
 async function finish(lease: Lease, result: RunResult, keepMs: number): Promise<RunResult | undefined> {

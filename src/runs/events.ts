@@ -54,6 +54,8 @@ function eventsOf(entry: Entry): Unnumbered[] {
 export class EventReader {
   private entry: number;
   private given: bigint;
+  /** The entry that the next reply will be. A turn's results may be stored only together with it. */
+  private writing = 0;
   private streamed = { attempt: 0, text: '' };
   private waiting: Waiting['code'] | undefined;
 
@@ -88,6 +90,7 @@ export class EventReader {
       };
     });
     yield* this.give(open);
+    this.writing = this.entry + (open.length > 0 && !open.includes(undefined) ? 1 : 0);
 
     const waiting = waitingOf(run);
     if (waiting && waiting.code !== this.waiting) yield { type: 'waiting', waiting };
@@ -99,11 +102,11 @@ export class EventReader {
 
   /** Whether a piece of text belongs to a reply further on than what has been read. */
   isAhead(notice: TextNotice): boolean {
-    return notice.entry > this.entry;
+    return notice.entry > this.writing;
   }
 
   *live({ entry, attempt, offset, text }: TextNotice): Generator<RunEvent> {
-    if (entry !== this.entry || attempt < this.streamed.attempt) return;
+    if (entry !== this.writing || attempt < this.streamed.attempt) return;
     if (attempt > this.streamed.attempt) yield* this.restOfText('');
     this.streamed.attempt = attempt;
     const news = offset <= this.streamed.text.length ? text.slice(this.streamed.text.length - offset) : '';

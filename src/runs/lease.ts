@@ -9,7 +9,7 @@ import type { Store } from '../store/store.js';
 /** A wait that is shorter than this keeps the run in memory. A longer one parks it, and frees its slot. */
 const HOLD_MS = 1000;
 
-export type Action = Pick<Commit, 'permit' | 'calls' | 'finish'>;
+export type Action = Pick<Commit, 'permit' | 'nextPermit' | 'calls' | 'finish'>;
 
 function spentBetween(before: Totals, after: Totals): Record<string, number> | undefined {
   if (before === after) return undefined;
@@ -33,6 +33,8 @@ export class Lease {
   run: Run;
   /** Goes with the next commit. */
   report: CallReport | undefined;
+  /** The latest news came with a permit. */
+  granted = false;
   viewers: string[] = [];
   /** Called when the run is taken away, or when someone starts to view it. */
   onLost: (() => void) | undefined;
@@ -148,6 +150,7 @@ export class Lease {
   private absorb(news: News): void {
     // News is as old as its trip, so the freshest shows Redis's clock best.
     this.clockOffset = Math.max(this.clockOffset, news.now - Date.now());
+    this.granted = news.state === 'granted';
     this.viewers = news.viewers ?? [];
     this.run = { ...this.run, origin: news.origin };
     if (news.outcomes) this.run = withOutcomes(this.run, news.outcomes);

@@ -26,6 +26,8 @@ export interface ConsumerOptions<Work> {
 }
 
 const MAX_TAKE = 128;
+/** A take is sized to hold the event loop for about this long, so that a tool which computes leaves jobs for others. */
+const TAKE_BUDGET_MS = 50;
 const IDLE_SECONDS = 2;
 
 /** BullMQ's worker without its fetch loop, which takes one job a round trip. It keeps the locks and finds stalled jobs. */
@@ -49,6 +51,7 @@ export class Consumer<Work extends { job?: string }> {
   private readonly running = new Set<Promise<void>>();
   private readonly stopping = new AbortController();
   private taking: Promise<unknown> | undefined;
+  private takeSize = 4;
   private listening = false;
   private mayHaveJobs = true;
   private poke: (() => void) | undefined;
@@ -86,6 +89,13 @@ export class Consumer<Work extends { job?: string }> {
   async start(): Promise<void> {
     await this.keeper.start();
     void this.consume();
+  }
+
+  /** This process is adding a job. If nothing else is running here, the take travels with that write. */
+  expect(): void {
+    if (this.running.size > 0) return;
+    this.mayHaveJobs = true;
+    this.poke?.();
   }
 
   /** Takes nothing new, and resolves when what it holds has ended. */
@@ -134,15 +144,22 @@ export class Consumer<Work extends { job?: string }> {
     if (this.stopping.signal.aborted) return 0;
     const { queue, slots, tool } = this.options;
     const token = this.store.inbox.token();
-    const count = Math.min(MAX_TAKE, slots - this.running.size);
+    const count = Math.min(this.takeSize, slots - this.running.size);
     const sentAt = Date.now();
     this.mayHaveJobs = false;
     const { work, more, waitMs } = await this.store.call('take', { queue, token, count, lockMs: this.lockMs, tool });
     this.answeredAt = Date.now();
     this.mayHaveJobs ||= more;
     const stale = this.answeredAt - sentAt > this.lockMs / 2;
+    const launchedAt = performance.now();
     for (const item of work as unknown as Work[]) this.launch({ work: item, token, stale });
+    if (work.length > 0) setImmediate(() => this.resize(work.length, launchedAt));
     return waitMs;
+  }
+
+  private resize(jobs: number, launchedAt: number): void {
+    const affordable = Math.floor((jobs * TAKE_BUDGET_MS) / (performance.now() - launchedAt));
+    this.takeSize = Math.max(1, Math.min(MAX_TAKE, affordable, Math.max(this.takeSize, 4 * jobs)));
   }
 
   private launch(delivery: Delivery<Work>): void {

@@ -91,6 +91,8 @@ export interface Commit extends Holder {
   spent?: Record<string, number>;
   report?: CallReport;
   permit?: PermitRequest;
+  /** To be granted with the last of the calls' outcomes, if it can be at once. */
+  nextPermit?: PermitRequest;
   /** A call with no gate is answered by its payload. */
   calls?: { index: number; tool: string; gate?: CallControl['gate']; safe?: boolean }[];
   finish?: { status: FinalStatus; error?: RunError; keepMs: number };

@@ -23,7 +23,7 @@ interface Request {
   reject(error: Error): void;
 }
 
-const MAX_BATCH_REQUESTS = 64;
+const MAX_BATCH_REQUESTS = 32;
 const MAX_BATCH_CHARS = 1_000_000;
 const RETRY_MS = 250;
 const WARN_EVERY_MS = 10_000;
@@ -100,7 +100,9 @@ export class Store {
       return;
     }
     this.unanswered.add(request);
-    if (this.queued.push(request) === 1) setImmediate(() => this.flush());
+    // Under load it pays to let the other sockets add theirs. With nothing under way, it does not.
+    if (this.queued.push(request) === 1)
+      (this.unanswered.size > 1 ? setImmediate : process.nextTick)(() => this.flush());
     for (const payload of request.payloads) this.queuedChars += payload.length;
     if (this.queued.length >= MAX_BATCH_REQUESTS || this.queuedChars >= MAX_BATCH_CHARS) this.flush();
   }

@@ -1,6 +1,8 @@
 import { deadlineOf } from '../core/next.js';
+import type { PermitRequest } from '../core/pacing.js';
 import { withReply } from '../core/reply.js';
 import { requestOf } from '../core/request.js';
+import type { Run } from '../core/run.js';
 import { withSetback } from '../core/setback.js';
 import { callModel, countTokens, type ModelOutcome } from '../model/call.js';
 import type { Model } from '../model/client.js';
@@ -22,14 +24,15 @@ export class Asker {
   /** False when the permit must be waited for. */
   async ask(lease: Lease, agent: string): Promise<boolean> {
     const forecast = this.pacer.forecast(lease.run, agent);
-    const news = await lease.commit({ permit: forecast.permit });
-    if (!news) return true;
-    if (news.state !== 'granted') {
+    const news = lease.granted ? undefined : await lease.commit({ permit: forecast.permit });
+    if (!lease.held) return true;
+    if (!lease.granted) {
       this.pacer.pump();
       return false;
     }
+    lease.granted = false;
     const startedAt = lease.now();
-    const outcome: ModelOutcome = news.reply ?? (await this.call(lease));
+    const outcome: ModelOutcome = news?.reply ?? (await this.call(lease));
     const { setback } = outcome;
     const policy = { maxRetries: this.model.maxRetries, jitter: Math.random() };
     lease.report = forecast.report(outcome);
@@ -42,6 +45,11 @@ export class Asker {
       this.store.log[level]({ runId: lease.run.id, kind: setback.kind, reason: setback.message }, 'Model call failed');
     }
     return true;
+  }
+
+  /** A budget's worst case depends on the results, and the pool reads them from the stored transcript. */
+  nextPermit(run: Run, agent: string): PermitRequest | undefined {
+    return run.budgeted || run.economy ? undefined : this.pacer.forecast(run, agent).permit;
   }
 
   async countTokens(lease: Lease): Promise<void> {

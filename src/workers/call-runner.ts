@@ -49,15 +49,17 @@ export class CallRunner {
     else await quarantine.join(stale ? this.claimAndAttempt(holder, work.index, true) : this.attempt(holder, work));
   }
 
-  async runForOwner(owner: Holder, index: number): Promise<void> {
+  /** False if the call was not there to be claimed. */
+  async runForOwner(owner: Holder, index: number): Promise<boolean> {
     const { store, quarantine, shutdown } = this.around;
     while (!shutdown.draining.reached) {
       const holder = { id: owner.id, token: store.inbox.token() };
       let next = await quarantine.together(() => this.claimAndAttempt(holder, index, false, owner.token));
       if (next === 'alone') next = await quarantine.alone(() => this.claimAndAttempt(holder, index, true, owner.token));
-      if (typeof next !== 'number') return;
+      if (typeof next !== 'number') return next !== 'unclaimed';
       await shutdown.draining.sleep(next);
     }
+    return true;
   }
 
   private async claimAndAttempt(
@@ -65,14 +67,14 @@ export class CallRunner {
     index: number,
     alone: boolean,
     owner?: string,
-  ): Promise<number | 'alone' | undefined> {
+  ): Promise<number | 'alone' | 'unclaimed' | undefined> {
     const { store, shutdown } = this.around;
-    // Unclaimed, its job stalls and goes to another worker.
-    if (shutdown.forced.reached) return undefined;
+    // Its job stalls, and goes to another worker.
+    if (shutdown.forced.reached) return 'unclaimed';
     const work = await store.call('claim', { ...holder, index, tool: this.terms, alone, owner });
     if (work) return work.suspect ? 'alone' : this.attempt(holder, work);
     if (holder.job) await store.call('endAttempt', holder);
-    return undefined;
+    return 'unclaimed';
   }
 
   /** Gives the time to wait, if the call is to be tried again. */

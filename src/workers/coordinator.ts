@@ -25,6 +25,8 @@ export interface CoordinatorParts {
   shutdown: Shutdown;
   /** The tools that run in the coordinator, by name. */
   ownTools: Map<string, CallRunner>;
+  /** Tells this process's own consumer of a tool's queue, if it has one, that a call is coming. */
+  expectCall(tool: string): void;
 }
 
 /** Drives the runs of one agent, giving the loop its model and its waiting. */
@@ -65,7 +67,7 @@ export class Coordinator {
     const started = new Set<string>();
     const running = new Set<Promise<unknown>>();
 
-    const startOwnCalls = (lease: Lease): void => {
+    const startOwnCalls = (lease: Lease, isDispatchStored: boolean): void => {
       const { entries, outcomes } = lease.run;
       for (const [index, { name }] of openCallsOf(entries).entries()) {
         const runner = ownTools.get(name);
@@ -73,7 +75,11 @@ export class Coordinator {
         if (!runner || outcomes[index] !== null || started.has(key)) continue;
         const task: Promise<unknown> = runner
           .runForOwner(lease.holder, index)
-          .catch(() => {})
+          // A claim overtakes its dispatch when Redis refuses that at first.
+          .then(
+            (claimed) => claimed || isDispatchStored || started.delete(key),
+            () => {},
+          )
           .then(() => running.delete(task));
         started.add(key);
         running.add(task);
@@ -84,7 +90,13 @@ export class Coordinator {
       keepMs: keepMsOf(config, this.agent.name),
       gateOf: (tool) => (ownTools.has(tool) ? 'coordinator' : 'queue'),
 
+      nextPermit: (run) => asker.nextPermit(run, this.agent.name),
       countTokens: (lease) => asker.countTokens(lease),
+
+      dispatching: (lease, calls) => {
+        for (const { call } of calls) this.parts.expectCall(call.name);
+        if (ownTools.size > 0) startOwnCalls(lease, false);
+      },
 
       callModel: async (lease) => {
         if (shutdown.draining.reached) return lease.handBack();
@@ -97,7 +109,7 @@ export class Coordinator {
           await Promise.all(running);
           return lease.handBack();
         }
-        if (ownTools.size > 0) startOwnCalls(lease);
+        if (ownTools.size > 0) startOwnCalls(lease, true);
         return lease.wait(waiting, until, running.size > 0 ? 'keep' : waiting.code === 'account' ? 'park' : 'hold');
       },
     };

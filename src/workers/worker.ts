@@ -131,8 +131,9 @@ export class Worker {
 
   private coordinate(asker: Asker, ownTools: Map<string, CallRunner>): void {
     const { store, config, shutdown } = this;
+    const expectCall = (tool: string): void => this.consumers.get(toolQueue(tool))?.expect();
     for (const agent of config.agents.values()) {
-      const coordinator = new Coordinator(agent, { store, config, asker, shutdown, ownTools });
+      const coordinator = new Coordinator(agent, { store, config, asker, shutdown, ownTools, expectCall });
       this.consume<RunWork | Suspect>({
         queue: agentQueue(agent.name),
         slots: this.options.slots ?? RUN_SLOTS,

@@ -29,6 +29,7 @@ local function recordOutcome(run, index, call, outcome)
   local times = { queuedAt = call.queuedAt, startedAt = call.startedAt, endedAt = now }
   R('HSET', P .. 'c:' .. run.id, 'o' .. index, object(times, { outcome = outcome }))
   call.done, run.open = true, run.open - 1
+  if run.nextPermit then run.nextPermit.resultBytes = run.nextPermit.resultBytes + #outcome end
   tell(run, 'viewers', 'changed')
 end
 
@@ -42,7 +43,7 @@ end
 local function wakeIfAnswered(run)
   if run.open > 0 then return end
   startClock(run)
-  wake(run)
+  wake(run, grantAhead(run) and 'granted' or 'ready')
 end
 
 local function failCall(run, index, call, fault)

@@ -121,12 +121,25 @@ local function pump(model)
   return 0
 end
 
+local function grantAtOnce(run, request)
+  run.ticket = { model = request.model, needs = request.needs, worstUsd = request.worstUsd }
+  applyCaps(governorOf(request.model), request.caps)
+  return R('EXISTS', P .. 'lanes:' .. request.model) == 0 and tryGrant(run) == true
+end
+
+-- An owner asks for its next permit when it dispatches, so that the results and the permit reach it together.
+local function grantAhead(run)
+  local request = run.nextPermit
+  run.nextPermit = nil
+  if not request or not run.owner or request.resultBytes >= MAX_NOTICE_BYTES then return false end
+  request.needs.input = request.needs.input + math.ceil(request.resultBytes / 4)
+  if not grantAtOnce(run, request) then run.ticket = nil end
+  return run.ticket ~= nil
+end
+
 local function requestPermit(run, request)
   local model = request.model
-  run.ticket = { model = model, needs = request.needs, worstUsd = request.worstUsd }
-  applyCaps(governorOf(model), request.caps)
-  local nobodyWaits = R('EXISTS', P .. 'lanes:' .. model) == 0
-  if not (nobodyWaits and tryGrant(run) == true) then
+  if not grantAtOnce(run, request) then
     R('ZADD', laneKey(model, run.group), run.seq, run.id)
     takeTurn(model, run.group, 'NX')
     pump(model)

@@ -78,9 +78,9 @@ local function enqueueRun(run, inFront)
 end
 
 -- Started runs go in front of new ones.
-local function wake(run)
+local function wake(run, state)
   if run.owner then
-    local body = news(run, 'ready')
+    local body = news(run, state or 'ready')
     notify(run.owner, run.id, 'wake', #body < MAX_NOTICE_BYTES and body or nil)
   elseif not run.job then
     enqueueRun(run, true)

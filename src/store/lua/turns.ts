@@ -49,7 +49,7 @@ end
 
 local function release(run)
   if run.job then endJob(agentQueue(run), run.job, run.owner) end
-  run.owner, run.job = nil, nil
+  run.owner, run.job, run.nextPermit = nil, nil, nil
 end
 
 local function closeTurn(run, wholeResults)
@@ -116,6 +116,8 @@ function ops.commit(args, payload)
   if args.report or run.ticket and run.ticket.used and not run.replied then releaseTicket(run, args.report) end
 
   if args.permit and not run.ticket then requestPermit(run, args.permit) end
+  run.nextPermit = args.nextPermit
+  if run.nextPermit then run.nextPermit.resultBytes = 0 end
   for _, call in ipairs(args.calls or {}) do dispatchCall(run, call, payload()) end
   if args.finish then finish(run, args.finish, payload()) end
   tell(run, 'viewers', 'changed')

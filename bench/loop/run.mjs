@@ -1,0 +1,44 @@
+// Usage: node run.mjs <driver> <workload>. Measures one system once, and prints one JSON line.
+import { join } from 'node:path';
+import { launch } from '../servers.mjs';
+import { clientOptions, MODEL_PORT } from './agent.mjs';
+
+const WORKLOADS = {
+  throughput: { runs: 500, atOnce: 100, script: { turns: 5, calls: 3, bytes: 200 } },
+  latency: { runs: 5, atOnce: 1, script: { turns: 40, calls: 1, bytes: 200 } },
+  long: { runs: 10, atOnce: 10, script: { turns: 60, calls: 1, bytes: 20000 } },
+  realistic: { runs: 1000, atOnce: 1000, script: { turns: 3, calls: 2, bytes: 2000, model_ms: 1000, tool_ms: 200 } },
+};
+const WARM_UP = { runs: 50, atOnce: 25, script: { turns: 5, calls: 3, bytes: 200 } };
+
+const model = async (path, method) => (await fetch(clientOptions.baseURL + path, { method })).json();
+
+async function drive(driver, label, { runs, atOnce, script }) {
+  const settings = Object.entries(script)
+    .map((pair) => pair.join('='))
+    .join(' ');
+  let next = 0;
+  async function lane() {
+    while (next < runs) {
+      const id = `${label}${next++}`;
+      const result = await driver.run(id, `run=${id} ${settings}`);
+      if (result !== `done ${id}`) throw new Error(`Run ${id} gave ${result}`);
+    }
+  }
+  const started = performance.now();
+  await Promise.all(Array.from({ length: atOnce }, lane));
+  return (performance.now() - started) / 1000;
+}
+
+const [name, workloadName] = process.argv.slice(2);
+const workload = WORKLOADS[workloadName];
+await launch(process.execPath, [join(import.meta.dirname, 'model.mjs'), MODEL_PORT], { port: MODEL_PORT });
+const driver = await (await import(`./drivers/${name}.mjs`)).start();
+await drive(driver, 'w', WARM_UP);
+await model('/reset', 'POST');
+const seconds = await drive(driver, 'r', workload);
+const { violations, gapMs } = await model('/stats', 'GET');
+if (violations > 0) throw new Error(`The model saw ${violations} wrong results`);
+const callsPerSecond = (workload.runs * workload.script.turns * workload.script.calls) / seconds;
+console.log(JSON.stringify({ seconds, callsPerSecond, gapMs: gapMs.p50 }));
+process.exit(0);

@@ -1,0 +1,20 @@
+// Usage: npm run bench [-- name…]. Exits with 1 when a target is missed.
+import { cpus, totalmem } from 'node:os';
+import { loop } from './loop/index.mjs';
+
+const BENCHMARKS = {
+  throughput: () => loop('throughput'),
+  latency: () => loop('latency'),
+  long: () => loop('long'),
+  realistic: () => loop('realistic'),
+};
+
+const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
+if (chosen.some((name) => !Object.hasOwn(BENCHMARKS, name))) {
+  console.error(`The benchmarks are: ${Object.keys(BENCHMARKS).join(', ')}.`);
+  process.exit(2);
+}
+console.log(
+  `Node ${process.version}, ${cpus().length} × ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB. The model is scripted.`,
+);
+for (const name of chosen) if (!(await BENCHMARKS[name]())) process.exitCode = 1;

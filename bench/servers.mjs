@@ -1,0 +1,73 @@
+// Child processes and their scratch folder. Everything started here is gone when this process exits.
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { connect, createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+// No library may pick up real credentials, endpoints or tracing from the caller's shell.
+for (const name of Object.keys(process.env)) {
+  if (/^(ANTHROPIC|TURNMILL|REDIS|OTEL)_/.test(name)) delete process.env[name];
+}
+
+export const HOST = '127.0.0.1';
+export const dir = mkdtempSync(join(tmpdir(), 'turnmill-bench-'));
+const children = [];
+
+process.on('exit', () => {
+  for (const child of children) child.kill('SIGKILL');
+  rmSync(dir, { recursive: true, force: true, maxRetries: 5 });
+});
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
+
+export async function freePort() {
+  const server = createServer().listen(0, HOST);
+  await once(server, 'listening');
+  const { port } = server.address();
+  await new Promise((resolve) => server.close(resolve));
+  return port;
+}
+
+export function start(command, args, options) {
+  const child = spawn(command, args, {
+    cwd: dir,
+    stdio: process.env.VERBOSE ? ['ignore', 2, 2] : 'ignore',
+    ...options,
+  });
+  children.push(child);
+  return child;
+}
+
+/** Starts a server and waits until its port answers. */
+export async function launch(command, args, { port, ...options }) {
+  const child = start(command, args, options);
+  for (let attempt = 1; ; attempt++) {
+    const socket = connect(port, HOST);
+    try {
+      await once(socket, 'connect');
+      socket.destroy();
+      return child;
+    } catch (error) {
+      if (attempt === 600) throw error;
+      await sleep(50);
+    }
+  }
+}
+
+export async function startRedis() {
+  const port = await freePort();
+  const durable = [
+    '--save',
+    '',
+    '--appendonly',
+    'yes',
+    '--appendfsync',
+    'everysec',
+    '--dir',
+    mkdtempSync(join(dir, 'redis-')),
+  ];
+  await launch('redis-server', ['--bind', HOST, '--port', port, ...durable], { port });
+  return { host: HOST, port };
+}
