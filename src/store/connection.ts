@@ -1,4 +1,4 @@
-import { Cluster, Redis, type RedisOptions } from 'ioredis';
+import { Cluster, Command, Redis, type RedisOptions } from 'ioredis';
 import { messageOf, TurnmillError } from '../core/errors.js';
 import type { RedisSettings } from '../core/services.js';
 import { keepSecret, scrub } from '../telemetry/secrets.js';
@@ -9,9 +9,27 @@ const CLIENT_TIMEOUT_MS = 8000;
 /** Longer than any blocking read, so only a link that has gone silent trips it. */
 const SILENCE_MS = 15_000;
 
+/** Errors that trying again will not cure, each with its way out. */
+const WAYS_OUT: [RegExp, string][] = [
+  [/WRONGPASS|NOAUTH|invalid password/, "Check the user and password in REDIS_URL, or in the config's redis."],
+  [/NOPERM|can't (run this command|access|publish)/, 'Give the Redis user the ACL rights in docs/deployment.md.'],
+  [/certificate/i, "Check the host's name, and give its CA in NODE_EXTRA_CA_CERTS or the config's redis.tls.ca."],
+  [/cluster support disabled/, "It is no Cluster: give the config's redis as a URL."],
+];
+
+function isRedisUrl(text: string): boolean {
+  try {
+    const { pathname, search, hash, username, password } = new URL(text);
+    decodeURIComponent(username + password);
+    // An "@" after the host means that part of a password has been read as the host, which errors would show.
+    return /^rediss?:\/\//.test(text) && /^\/?\d*$/.test(pathname) && !(search + hash).includes('@');
+  } catch {
+    return false;
+  }
+}
+
 function checkUrl(url: string): void {
-  if (url.startsWith('/')) return;
-  if (!/^rediss?:\/\//.test(url) || !URL.canParse(url)) {
+  if (!url.startsWith('/') && !isRedisUrl(url)) {
     const example = 'redis://user:password@host:6379 (rediss:// for TLS), with special characters percent-encoded';
     throw new TurnmillError(
       'invalid_config',
@@ -41,13 +59,29 @@ function create(settings: RedisSettings, patient: boolean): Connection {
     return new Redis(settings, own);
   }
   const { lazyConnect, maxRetriesPerRequest, commandTimeout } = own;
-  const fixed = { lazyConnect, maxRetriesPerRequest, commandTimeout };
-  if (settings.keyPrefix) throw new TurnmillError('invalid_config', 'redis.keyPrefix is not supported. Use namespace.');
+  const fixed = { lazyConnect, maxRetriesPerRequest, commandTimeout, enableOfflineQueue: true };
+  if (settings.keyPrefix || ('cluster' in settings && settings.redisOptions?.keyPrefix)) {
+    throw new TurnmillError('invalid_config', 'redis.keyPrefix is not supported. Use namespace.');
+  }
   if (!('cluster' in settings)) return new Redis({ ...own, failoverDetector: true, ...settings, ...fixed });
   const { cluster, ...options } = settings;
   const { retryStrategy: _nodesDoNotRetry, ...nodeOptions } = own;
   const redisOptions = { ...nodeOptions, ...options.redisOptions, ...fixed };
-  return new Cluster(cluster, { ...options, lazyConnect: true, redisOptions });
+  return new Cluster(cluster, {
+    ...options,
+    lazyConnect: true,
+    enableOfflineQueue: true,
+    scaleReads: 'master',
+    commandTimeoutIncludesOfflineQueue: true,
+    redisOptions,
+  });
+}
+
+/** The connection to the server that holds a namespace, as far as is known. */
+export function masterOf(connection: Connection, prefix: string): Redis | undefined {
+  if (!(connection instanceof Cluster)) return connection;
+  const [address] = connection.slots[new Command('get', [prefix]).getSlot() as number] ?? [];
+  return connection.nodes('master').find(({ options }) => `${options.host}:${options.port}` === address);
 }
 
 /** Where a connection goes, without its credentials. */
@@ -59,8 +93,10 @@ export function addressOf(connection: Connection): string {
 
 export function unavailable(connection: Connection, cause: unknown, wayOut: string): TurnmillError {
   // The cause itself is left out: the error of a refused login holds the password.
-  const reason = scrub(messageOf(cause) || String((cause as { code?: string }).code));
-  return new TurnmillError('redis_unavailable', `Cannot use ${addressOf(connection)} (${reason}). ${wayOut}`);
+  const error = (cause as { lastNodeError?: unknown } | undefined)?.lastNodeError ?? cause;
+  const reason = scrub(messageOf(error) || String((error as { code?: string }).code));
+  const advice = WAYS_OUT.find(([pattern]) => pattern.test(reason))?.[1] ?? wayOut;
+  return new TurnmillError('redis_unavailable', `Cannot use ${addressOf(connection)} (${reason}). ${advice}`);
 }
 
 export async function openConnection(settings: RedisSettings, patient: boolean): Promise<Connection> {
@@ -78,6 +114,10 @@ export async function openConnection(settings: RedisSettings, patient: boolean):
     return connection;
   } catch (error) {
     connection.disconnect();
-    throw unavailable(connection, error, "Check that it is running, and check REDIS_URL or the config's redis.");
+    throw unavailable(
+      connection,
+      error,
+      "Check that it is running, and check REDIS_URL or the config's redis (TLS takes rediss://).",
+    );
   }
 }

@@ -1,30 +1,55 @@
 import { Cluster } from 'ioredis';
-import { TurnmillError } from '../core/errors.js';
-import { addressOf, type Connection } from './connection.js';
+import { messageOf, TurnmillError } from '../core/errors.js';
+import { addressOf, type Connection, masterOf } from './connection.js';
 import { FORMAT } from './records.js';
 
+export type ServerInfo = Partial<Record<string, string>>;
+
+const CLUSTER_NODE = 'is a node of a Cluster. In the config, write redis: { cluster: [{ host, port }] }.';
+
 /** The fields of INFO, from the server that holds the namespace. Empty where INFO is not allowed. */
-export async function serverInfo(connection: Connection, prefix: string): Promise<Record<string, string>> {
-  const asked =
-    connection instanceof Cluster ? connection.eval("return redis.call('INFO')", 1, prefix) : connection.info();
-  const text = String(await asked.catch(() => ''));
-  return Object.fromEntries([...text.matchAll(/^(\w+):(.*?)\r?$/gm)].map(([, name, value]) => [name, value]));
+export async function serverInfo(connection: Connection, prefix: string): Promise<ServerInfo> {
+  const text = await masterOf(connection, prefix)
+    ?.info()
+    .catch(() => '');
+  return Object.fromEntries([...(text ?? '').matchAll(/^(\w+):(.*?)\r?$/gm)].map(([, name, value]) => [name, value]));
+}
+
+function faultOf(info: ServerInfo, isCluster: boolean): string | undefined {
+  const { redis_version: version = '', maxmemory_policy: policy, redis_mode, server_mode: mode = redis_mode } = info;
+  if (mode === 'sentinel') return 'is a Sentinel. In the config, write redis: { sentinels: [{ host, port }], name }.';
+  if (mode === 'cluster' && !isCluster) return CLUSTER_NODE;
+  if (info.role === 'slave' && !isCluster)
+    return 'is a replica, which takes no writes. Give the address of its master.';
+  if (Number.parseFloat(version) < 6.2) return `is version ${version}. Use 6.2 or later.`;
+  if (policy && policy !== 'noeviction') {
+    return `has maxmemory-policy ${policy}, so it could delete runs and locks. Set maxmemory-policy to noeviction.`;
+  }
+  return undefined;
 }
 
 /** Refuses a server that could lose or misread what is stored. Gives a warning where it cannot tell. */
 export async function checkServer(connection: Connection, prefix: string): Promise<string | undefined> {
-  const [info, format] = await Promise.all([serverInfo(connection, prefix), connection.get(`${prefix}format`)]);
-  const refuse = (problem: string): never => {
-    throw new TurnmillError('invalid_config', `${addressOf(connection)} ${problem}`);
+  const refuse = (fault: string): never => {
+    throw new TurnmillError('invalid_config', `Turnmill will not use ${addressOf(connection)}: it ${fault}`);
   };
+  const info = await serverInfo(connection, prefix);
+  const fault = faultOf(info, connection instanceof Cluster);
+  if (fault) refuse(fault);
+  const format = await connection.get(`${prefix}format`).catch((error: unknown) => {
+    if (messageOf(error).startsWith('MOVED')) refuse(CLUSTER_NODE);
+    throw error;
+  });
   if (Number(format) > FORMAT) {
     refuse(`holds data in format ${format}, and this Turnmill reads format ${FORMAT}. Upgrade Turnmill.`);
   }
-  if (Number.parseFloat(info.redis_version ?? '') < 6.2) refuse(`is version ${info.redis_version}. Use 6.2 or later.`);
-  const policy = info.maxmemory_policy;
-  if (policy && policy !== 'noeviction') {
-    refuse(`has maxmemory-policy ${policy}, so it could delete runs and locks. Set maxmemory-policy to noeviction.`);
+  if (format === null) {
+    // A full Redis must still open, so that it can be looked at and can expire what it holds.
+    await connection.setnx(`${prefix}format`, FORMAT).catch((error: unknown) => {
+      if (!messageOf(error).startsWith('OOM')) throw error;
+    });
   }
-  if (format === null) await connection.setnx(`${prefix}format`, FORMAT);
-  return policy ? undefined : 'The eviction policy of Redis cannot be read. Make sure that it is noeviction.';
+  return info.maxmemory_policy
+    ? undefined
+    : 'The eviction policy of Redis cannot be read. Make sure that it is noeviction.';
 }

@@ -1,0 +1,23 @@
+/** A `problem` stops or loses runs. `advice` is worth taking, and `ok` says what was found in order. */
+export type Level = 'ok' | 'advice' | 'problem';
+
+export interface Finding {
+  level: Level;
+  /** A stable name for what was checked, such as `redis_memory`. */
+  check: string;
+  message: string;
+  /** The way out. Null when there is nothing to put right. */
+  fix: string | null;
+}
+
+export function ok(check: string, message: string): Finding {
+  return { level: 'ok', check, message, fix: null };
+}
+
+export function advice(check: string, message: string, fix: string): Finding {
+  return { level: 'advice', check, message, fix };
+}
+
+export function problem(check: string, message: string, fix: string): Finding {
+  return { level: 'problem', check, message, fix };
+}

@@ -1,0 +1,77 @@
+import { type Config, type ReadyConfig, resolveConfig } from '../../config/config.js';
+import { messageOf, TurnmillError } from '../../core/errors.js';
+import { priceOf } from '../../core/money.js';
+import { checkCredentials, createModel } from '../../model/client.js';
+import { Store } from '../../store/store.js';
+import { createLogger } from '../../telemetry/logger.js';
+import { scrub } from '../../telemetry/secrets.js';
+import { withRedis } from '../open.js';
+import { advice, type Finding, ok, problem } from './finding.js';
+import { checkFleet } from './fleet.js';
+import { checkRedis } from './redis.js';
+import { checkTools } from './tools.js';
+
+/** Turnmill's errors give the cause in their first sentence, and then the way out. */
+function partsOf(error: unknown): [message: string, fix: string] {
+  if (!(error instanceof TurnmillError)) throw error;
+  const [message = '', ...rest] = scrub(messageOf(error)).split(/(?<=\.)\s+(?![^(]*\))/);
+  return [message, rest.join(' ')];
+}
+
+async function checkKey(config: ReadyConfig): Promise<Finding> {
+  const model = createModel(config.anthropic);
+  try {
+    // Credentials that are exchanged for a token would be sent to the API by the check.
+    if (!model.client.credentials) await checkCredentials(model);
+    return ok('api_key', 'The model client has credentials. They were not tried.');
+  } catch (error) {
+    const [message, fix] = partsOf(error);
+    return config.redis
+      ? advice('api_key', `${message} Only coordinators need one.`, fix)
+      : problem('api_key', message, fix);
+  }
+}
+
+function checkPrices({ agents, prices }: ReadyConfig): Finding[] {
+  const models = new Set([...agents.values()].map((agent) => agent.snapshot.model));
+  return [...models]
+    .filter((model) => !priceOf(model, prices))
+    .map((model) =>
+      advice(
+        'price',
+        `The price of ${model} is not known, so its runs show no cost and can have no budget.`,
+        `Check the model's id, or add prices: { '${model}': { input: 2, output: 10 } }, in dollars for a million tokens.`,
+      ),
+    );
+}
+
+async function checkStore(given: Config, isPrivate: boolean): Promise<Finding[]> {
+  try {
+    return await withRedis(given, async (config, release) => {
+      // What opening warns of is among the findings.
+      const store = await Store.open(config, createLogger('silent'), 'client');
+      try {
+        const redis = await checkRedis(store, config.waitForReplicas ?? 0);
+        await store.subscribe();
+        return [...redis, ...(await checkFleet(store, config, isPrivate))];
+      } finally {
+        store.close();
+        await release();
+      }
+    });
+  } catch (error) {
+    return [problem('redis', ...partsOf(error))];
+  }
+}
+
+/** Checks a config and all that it needs in order to run. It calls no model and no tool. */
+export async function diagnose(given: Config): Promise<Finding[]> {
+  const config = resolveConfig(given);
+  return [
+    ok('config', `The config is valid. Agents: ${config.agents.size}. Tools: ${config.tools.size}.`),
+    await checkKey(config),
+    ...checkPrices(config),
+    ...checkTools(config),
+    ...(await checkStore(given, !config.redis)),
+  ];
+}
