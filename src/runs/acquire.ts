@@ -3,7 +3,7 @@ import { type AgentSnapshot, withSettings } from '../core/agent.js';
 import { type Price, priceOf } from '../core/money.js';
 import type { RunError } from '../core/result.js';
 import { progressFor, type Run } from '../core/run.js';
-import type { Holder, RunWork } from '../store/operations.js';
+import type { Holder, RunWork, StoredTurn } from '../store/operations.js';
 import type { Store } from '../store/store.js';
 import { Lease } from './lease.js';
 
@@ -31,7 +31,7 @@ const NO_AGENT: AgentSnapshot = {
   params: {},
 };
 
-async function snapshotFor(store: Store, { control }: RunWork, agent?: ReadyAgent): Promise<AgentSnapshot> {
+async function snapshotFor(store: Store, { control }: StoredTurn, agent?: ReadyAgent): Promise<AgentSnapshot> {
   if (!control.snapshot || control.snapshot === agent?.hash) return agent?.snapshot ?? NO_AGENT;
   const pinned = (await store.call('snapshot', { hash: control.snapshot })) ?? NO_AGENT;
   if (!agent || control.exchange === 0) return pinned;
@@ -41,16 +41,15 @@ async function snapshotFor(store: Store, { control }: RunWork, agent?: ReadyAgen
 }
 
 /** Rebuilds a run from what is stored. `agent` is today's definition, which only a run's first turn takes. */
-export async function openLease(
+export async function rebuildRun(
   store: Store,
-  holder: Holder,
-  work: RunWork,
+  work: StoredTurn,
   agent?: ReadyAgent,
   prices?: Record<string, Price>,
-): Promise<Lease> {
+): Promise<Run> {
   const { control } = work;
   const effective = withSettings(await snapshotFor(store, work, agent), work.settings ?? {});
-  const run: Run = {
+  return {
     id: control.id,
     rowId: control.rowId,
     agent: effective,
@@ -60,8 +59,18 @@ export async function openLease(
     entries: work.entries,
     progress: progressFor(control.exchange, work.progress ?? null),
     outcomes: [],
-    origin: work.news.origin,
+    origin: control.origin ?? 0,
     stop: control.stop && STOPS[control.stop],
   };
-  return new Lease(store, holder, work, run, control.snapshot ? undefined : agent);
+}
+
+export async function openLease(
+  store: Store,
+  holder: Holder,
+  work: RunWork,
+  agent?: ReadyAgent,
+  prices?: Record<string, Price>,
+): Promise<Lease> {
+  const run = await rebuildRun(store, work, agent, prices);
+  return new Lease(store, holder, work, run, work.control.snapshot ? undefined : agent);
 }

@@ -3,8 +3,9 @@ import { ApiError, asApiError, refuse } from './errors.js';
 import { type Exchange, MEGABYTE, type Route, readJson, sleep } from './http.js';
 import type { Journal, RecordedRequest } from './journal.js';
 import type { Responder } from './responder.js';
-import { checkBatch } from './rules/batch.js';
+import { type BatchRequest, checkBatch } from './rules/batch.js';
 import { scriptError } from './script.js';
+import { actionOf, type Step } from './steps.js';
 import { newId } from './wire.js';
 
 const LIFETIME_MS = 24 * 60 * 60_000;
@@ -16,6 +17,8 @@ export interface BatchOptions {
   delayMs?: number;
   maxRequests?: number;
   maxBytes?: number;
+  /** Awaited before a batch is stored. Return a `fault.error()` to answer with it instead. */
+  beforeCreate?(requests: BatchRequest[]): Step | undefined | Promise<Step | undefined>;
   /** Awaited after the batch is stored and before the response is sent. Return `'drop'` to destroy the socket. */
   onCreate?(batch: StoredBatch): unknown;
 }
@@ -70,6 +73,9 @@ export class Batches {
   async #create({ request, response }: Exchange): Promise<object | undefined> {
     const { maxBytes = 256 * MEGABYTE, maxRequests = 100_000 } = this.#options;
     const requests = checkBatch(await readJson(request, maxBytes), maxRequests);
+    const step = await this.#options.beforeCreate?.(requests);
+    const action = step && actionOf(step);
+    if (action && action.kind === 'error') throw action.error;
     const batch = newBatch(requests.map((each) => each.custom_id));
     const entries = requests.map(({ params }) => this.#journal.open(params, request.headers, batch.id));
     this.stored.push(batch);

@@ -30,13 +30,21 @@ export interface Stats {
   rateLimited: number;
   live: TokenTotals;
   batch: TokenTotals;
+  /** The part of each `cacheWriteTokens` that is kept for an hour, which costs more. */
+  hourWriteTokens: { live: number; batch: number };
 }
 
 /** What a test can look at afterwards. */
 export class Journal {
   readonly requests: RecordedRequest[] = [];
   readonly refusals: string[] = [];
-  readonly stats: Stats = { requests: 0, rateLimited: 0, live: noTokens(), batch: noTokens() };
+  readonly stats: Stats = {
+    requests: 0,
+    rateLimited: 0,
+    live: noTokens(),
+    batch: noTokens(),
+    hourWriteTokens: { live: 0, batch: 0 },
+  };
   readonly #keepsRequests: boolean;
 
   constructor(keepsRequests: boolean) {
@@ -57,7 +65,9 @@ export class Journal {
   }
 
   bill(entry: RecordedRequest, usage: Usage): void {
-    const totals = entry.batchId ? this.stats.batch : this.stats.live;
+    const lane = entry.batchId ? 'batch' : 'live';
+    const totals = this.stats[lane];
+    this.stats.hourWriteTokens[lane] += usage.cache_creation?.ephemeral_1h_input_tokens ?? 0;
     totals.inputTokens += usage.input_tokens;
     totals.outputTokens += usage.output_tokens;
     totals.cacheReadTokens += usage.cache_read_input_tokens;

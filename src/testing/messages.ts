@@ -1,9 +1,11 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { sendMessage, sendRaw, streamMessage } from './delivery.js';
-import { MEGABYTE, readJson, setHeaders } from './http.js';
+import { MEGABYTE, type Route, readJson, setHeaders } from './http.js';
 import type { RecordedRequest } from './journal.js';
 import type { RateLimiter } from './limits.js';
+import { readPrompt } from './prompt.js';
 import type { Responder } from './responder.js';
+import { checkRequest } from './rules/index.js';
 import { scriptError } from './script.js';
 import type { RequestBody } from './wire.js';
 
@@ -14,6 +16,16 @@ export interface LiveLane {
   limiter: RateLimiter | undefined;
   chunkDelayMs: number | undefined;
 }
+
+/** Free, and not in the journal. */
+export const countTokens: Route = [
+  'POST /v1/messages/count_tokens',
+  async ({ request }) => {
+    const given = (await readJson(request, MAX_REQUEST_BYTES)) as object;
+    const { body, turns } = checkRequest({ ...given, max_tokens: Number.MAX_SAFE_INTEGER });
+    return { input_tokens: readPrompt(body, turns).tokens };
+  },
+];
 
 /** `POST /v1/messages`. */
 export async function serveMessage(

@@ -7,7 +7,7 @@ import { Files, type StoredFile } from './files.js';
 import { sendError, serveRoute, targetOf } from './http.js';
 import { Journal, type RecordedRequest, type Stats } from './journal.js';
 import { type Limits, RateLimiter } from './limits.js';
-import { serveMessage } from './messages.js';
+import { countTokens, serveMessage } from './messages.js';
 import { Responder, type ResponderOptions } from './responder.js';
 import { newId } from './wire.js';
 
@@ -44,7 +44,7 @@ export async function startScriptedModel(options: ScriptedModelOptions): Promise
   const files = new Files();
   const responder = new Responder(options, journal, files);
   const batches = new Batches(options.batches ?? {}, responder, journal);
-  const routes = [...batches.routes, ...files.routes];
+  const routes = [countTokens, ...batches.routes, ...files.routes];
   const lane = {
     responder,
     limiter: options.limits && new RateLimiter(options.limits),

@@ -10,6 +10,7 @@ import { createLogger } from '../telemetry/logger.js';
 import { Asker } from './asker.js';
 import { CallRunner } from './call-runner.js';
 import { Coordinator } from './coordinator.js';
+import { ECONOMY_TICK_MS, EconomyLane } from './economy/lane.js';
 import { guardProcess } from './guard.js';
 import { Housekeeper } from './housekeeper.js';
 import { Pacer } from './pacer.js';
@@ -40,6 +41,7 @@ export class Worker {
   private readonly consumers = new Map<string, Consumer<{ job?: string }>>();
   private readonly toolbox: Toolbox;
   private housekeeper: Housekeeper | undefined;
+  private economy: EconomyLane | undefined;
   private unguard: (() => void) | undefined;
   private closing: Promise<void> | undefined;
 
@@ -113,7 +115,12 @@ export class Worker {
       coordinates,
     });
     await this.housekeeper.start();
-    if (model) this.housekeeper.repeat(500, () => pacer.pump());
+    if (model) {
+      const economy = new EconomyLane({ store, config, model, shutdown });
+      this.economy = economy;
+      this.housekeeper.repeat(500, () => pacer.pump());
+      this.housekeeper.repeat(ECONOMY_TICK_MS, () => economy.tick());
+    }
     await Promise.all([...this.consumers.values()].map((consumer) => consumer.start()));
   }
 
@@ -149,11 +156,12 @@ export class Worker {
   private async stop(): Promise<void> {
     const { draining, forced } = this.shutdown;
     const consumers = [...this.consumers.values()];
-    const drained = Promise.allSettled(consumers.map((consumer) => consumer.drain()));
+    const drained = Promise.allSettled([...consumers.map((consumer) => consumer.drain()), this.economy?.drain()]);
     draining.reach();
     // With nothing held, only Redis is being waited for.
     await within(LAST_WRITES_MS, drained, forced);
-    if (consumers.some((consumer) => consumer.busy > 0)) await within(2 ** 31 - 1, drained, forced);
+    if (this.economy?.busy || consumers.some((consumer) => consumer.busy > 0))
+      await within(2 ** 31 - 1, drained, forced);
     forced.reach();
     await within(
       LAST_WRITES_MS,

@@ -3,6 +3,7 @@ import { calls } from './calls.js';
 import { governor } from './governor.js';
 import { groups } from './groups.js';
 import { jobs } from './jobs.js';
+import { pool } from './pool.js';
 import { reads } from './reads.js';
 import { runs } from './runs.js';
 import { submit } from './submit.js';
@@ -22,6 +23,7 @@ export const script: string = [
   take,
   submit,
   sweep,
+  pool,
   reads,
   dispatch,
 ].join('');

@@ -1,0 +1,169 @@
+import { expect, test } from 'vitest';
+import { defineAgent } from '../../src/index.js';
+import { fault } from '../../src/testing/index.js';
+import { addWorker, MODEL, startModel, until } from '../support/fleet.js';
+import {
+  answersTo,
+  expectNothingLeft,
+  gate,
+  prompts,
+  resultsOf,
+  shipmentOf,
+  sizesOf,
+  startEconomy,
+  textsOf,
+} from './support.js';
+
+const halfPrice = ({ batch }) =>
+  (batch.inputTokens * 2 + batch.outputTokens * 10 + batch.cacheReadTokens * 0.2 + batch.cacheWriteTokens * 4) / 2e6;
+
+test.each([1, 3])('%i coordinator(s) with one slot each send a Message Batch a turn, at half price', async (count) => {
+  const { model, config, submit } = await startEconomy({ worker: { slots: 1 }, config: { recoveryMs: 15_000 } });
+  for (let added = 1; added < count; added++) await addWorker(config, { slots: 1 });
+  const batch = await submit(prompts(30));
+
+  expect(await textsOf(batch)).toEqual(answersTo(prompts(30)));
+  expect(sizesOf(model)).toEqual([30, 30]);
+  expect(model.stats.requests).toBe(60);
+  expect((await batch.status()).costUsd).toBeCloseTo(halfPrice(model.stats), 9);
+  await expectNothingLeft(config);
+});
+
+test('errored and expired results are tried again, a bounded number of times', async () => {
+  const first = {
+    overloaded: fault.overloaded(),
+    expired: fault.expired(),
+    invalid: fault.error(400, { message: 'No.' }),
+  };
+  const { model, submit } = await startEconomy({
+    script: ({ prompt, attempt }) =>
+      prompt === 'never' ? fault.expired() : (attempt === 1 && first[prompt]) || 'Done',
+    config: { anthropic: { maxRetries: 1 } },
+  });
+  const texts = await textsOf(await submit(['fine', 'overloaded', 'expired', 'invalid', 'never']));
+
+  expect(texts).toEqual(['Done', 'Done', 'Done', 'No.', expect.stringMatching(/expired.*tried 2 times/)]);
+  expect(model.stats.requests).toBe(8);
+});
+
+test.each([
+  ['cut off once is read again', 1, [3]],
+  ['that always lacks a result has only that turn sent again', Infinity, [3, 1]],
+])('a download %s', async (_, cuts, sizes) => {
+  let downloads = 0;
+  const cutting = async (url, init) => {
+    const response = await fetch(url, init);
+    if (!String(url).includes(`${model.batches[0]?.id}/results`) || ++downloads > cuts) return response;
+    return new Response((await response.text()).replace(/.*\n$/, ''));
+  };
+  const { model, submit } = await startEconomy({ script: ['Done'], config: { anthropic: { fetch: cutting } } });
+  const batch = await submit(prompts(3));
+
+  expect(await textsOf(batch)).toEqual(['Done', 'Done', 'Done']);
+  expect(sizesOf(model)).toEqual(sizes);
+  expect(await batch.status()).toMatchObject({
+    turns: 3,
+    usage: { outputTokens: model.requests[0].reply.usage.output_tokens * 3 },
+  });
+});
+
+test('betas travel as a header, and are not in the requests', async () => {
+  const { model, submit } = await startEconomy({ script: ['Done'], agent: { params: { betas: ['some-beta'] } } });
+  await resultsOf(await submit(['p']));
+
+  expect(model.requests[0].headers['anthropic-beta']).toBe('some-beta');
+  expect(model.requests[0].body).not.toHaveProperty('betas');
+});
+
+test('a coordinator sends only the turns of its own agents', async () => {
+  const { model, config, submit } = await startEconomy();
+  const other = await startModel(['Wrong']);
+  await addWorker({
+    ...config,
+    agents: [defineAgent({ name: 'other', model: MODEL })],
+    anthropic: other.clientOptions,
+  });
+
+  expect(await textsOf(await submit(prompts(3)))).toEqual(answersTo(prompts(3)));
+  expect([model.stats.requests, other.stats.requests]).toEqual([6, 0]);
+});
+
+test("a paused batch's pooled turns are not sent until it is resumed", async () => {
+  const listing = gate();
+  const paused = gate();
+  const held = async (url, init) => {
+    listing.open();
+    await paused.passed;
+    return fetch(url, init);
+  };
+  const { model, submit } = await startEconomy({ script: ['Done'], config: { anthropic: { fetch: held } } });
+  const batch = await submit(prompts(2));
+  await listing.passed;
+  await batch.pause();
+  paused.open();
+
+  await resultsOf(await submit(['another batch']));
+  expect(sizesOf(model)).toEqual([1]);
+  await batch.resume();
+  expect(await textsOf(batch)).toEqual(['Done', 'Done']);
+});
+
+test('a Message Batch whose runs are all canceled is canceled, and what it had cost is counted', async () => {
+  const canceled = gate();
+  const { model, config, submit } = await startEconomy({ script: () => canceled.passed.then(() => 'Paid for') });
+  const batch = await submit(prompts(3));
+  await until(() => expect(model.batches).toHaveLength(1));
+  await batch.cancel();
+  await until(() => expect(model.batches[0].processing_status).toBe('canceling'));
+  canceled.open();
+  await expectNothingLeft(config);
+
+  expect(model.batches[0].request_counts).toMatchObject({ succeeded: 1, canceled: 2 });
+  expect(await batch.status()).toMatchObject({ canceled: 3, costUsd: expect.closeTo(halfPrice(model.stats), 9) });
+});
+
+test('a result does not reach a run that was canceled and retried meanwhile', async () => {
+  const retried = gate();
+  const { model, mill, config, submit } = await startEconomy({
+    script: ({ attempt }) => retried.passed.then(() => `Attempt ${attempt}`),
+  });
+  const batch = await submit(prompts(2));
+  await until(() => expect(model.batches).toHaveLength(1));
+  const { 0: id } = await shipmentOf(config);
+  await mill.run(id).cancel();
+  await mill.run(id).retry();
+  await until(() => expect(sizesOf(model)).toEqual([2, 1]));
+  retried.open();
+
+  expect((await textsOf(batch)).sort()).toEqual(['Attempt 1', 'Attempt 2']);
+  expect(model.batches[0].cancel_initiated_at).toBeNull();
+  await expectNothingLeft(config);
+  expect((await batch.status()).costUsd).toBeCloseTo(halfPrice(model.stats), 9);
+});
+
+test.each([false, true])(
+  'a budget lets a document through, by the count of its tokens (economy: %s)',
+  async (economy) => {
+    const { submit } = await startEconomy({ script: ['Read'], agent: { maxTokens: 100 } });
+    const source = { type: 'base64', media_type: 'application/pdf', data: btoa('%PDF-1.4') };
+    const input = [{ role: 'user', content: [{ type: 'document', source }] }];
+
+    expect(await textsOf(await submit([{ input }], { economy, maxCostUsd: 0.05 }))).toEqual(['Read']);
+  },
+);
+
+test("time in a Message Batch does not count against a row's time limit", async () => {
+  const { submit } = await startEconomy({ script: ['Done'], batches: { delayMs: 3500 }, agent: { timeoutMs: 3000 } });
+
+  expect(await textsOf(await submit(['p']))).toEqual(['Done']);
+});
+
+test('a batch pauses at its budget, and goes on with a higher one', async () => {
+  const { model, submit } = await startEconomy({ script: ['word'.repeat(1000)], agent: { maxTokens: 1000 } });
+  const batch = await submit(prompts(3), { maxCostUsd: 0.015 });
+
+  expect(await batch.wait()).toMatchObject({ succeeded: 2, paused: { code: 'budget' } });
+  expect(halfPrice(model.stats)).toBeLessThan(0.015);
+  await batch.resume({ maxCostUsd: 1 });
+  expect(await batch.wait()).toMatchObject({ succeeded: 3 });
+});
