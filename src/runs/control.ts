@@ -1,5 +1,6 @@
 import type { ReadyConfig } from '../config/config.js';
 import { TurnmillError } from '../core/errors.js';
+import { batchIdOf, type RunControl } from '../store/records.js';
 import type { Store } from '../store/store.js';
 import { openLease } from './acquire.js';
 import { drive } from './drive.js';
@@ -14,6 +15,12 @@ export function noSuchRun(id: string): TurnmillError {
   return new TurnmillError('not_found', `There is no run "${id}". It may have expired, or be in another namespace.`);
 }
 
+/** A client may have no config, and then the coordinators' word holds. */
+async function keepMsFor(store: Store, config: ReadyConfig, { agent, group }: RunControl): Promise<number> {
+  const announced = config.agents.has(agent) || batchIdOf(group) ? [] : (await store.call('fleet', {})).agents;
+  return announced.find(({ name }) => name === agent)?.keepMs ?? keepMsOf(config, agent);
+}
+
 /** Ends a run through the same loop that a coordinator would use, so that it needs no worker. False if it had ended. */
 export async function cancelRun(store: Store, config: ReadyConfig, id: string): Promise<boolean> {
   const holder = { id, token: store.inbox.token() };
@@ -23,9 +30,10 @@ export async function cancelRun(store: Store, config: ReadyConfig, id: string): 
   const unreachable = (): never => {
     throw new Error('A run that is being stopped only closes its calls and finishes.');
   };
+  const keepMs = await keepMsFor(store, config, work.control);
   const lease = await openLease(store, holder, work, config.agents.get(agent), config.prices);
   const effects = { gateOf: unreachable, callModel: unreachable, countTokens: unreachable, wait: unreachable };
-  const result = await drive(lease, { ...effects, nextPermit: () => undefined, keepMs: keepMsOf(config, agent) });
+  const result = await drive(lease, { ...effects, nextPermit: () => undefined, keepMs });
   if (!result) await cancelRun(store, config, id);
   return (result?.status ?? 'canceled') === 'canceled';
 }

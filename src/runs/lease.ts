@@ -44,6 +44,8 @@ export class Lease {
   private clockOffset = Number.NEGATIVE_INFINITY;
   /** A wake-up that has not been acted on: its news, or nothing if that must be asked for. */
   private wakeUp: { news?: News } | undefined;
+  /** Word has come that the run is another's, and Redis has yet to confirm it. */
+  private doubted = false;
   private endHold: (() => void) | undefined;
   private readonly unlisten: () => void;
 
@@ -86,6 +88,7 @@ export class Lease {
       report: this.report,
     };
     const body = [JSON.stringify(progress), ...unsaved.map(toWellFormedJson), ...payloads];
+    const sentAt = Date.now();
     let news = await this.store.call('commit', commit, body);
     if (news.state === 'needsSnapshot') {
       const snapshot = this.pin?.snapshotJson as string;
@@ -97,6 +100,8 @@ export class Lease {
     this.saved = { entries: entries.length, progress };
     this.pin = this.report = undefined;
     this.absorb(news);
+    // This process may have been frozen, or its reply held up, while another took the run and asked the model.
+    if (this.granted && (this.doubted || Date.now() - sentAt > HOLD_MS)) await this.confirm();
     return news;
   }
 
@@ -107,7 +112,7 @@ export class Lease {
     const { wakeUp } = this;
     this.wakeUp = undefined;
     if (wakeUp?.news) {
-      if (wakeUp.news.step === this.step) this.absorb(wakeUp.news);
+      if (wakeUp.news.step === this.step && !this.doubted) this.absorb(wakeUp.news);
       return;
     }
     const keep = how === 'keep' || wakeUp !== undefined;
@@ -137,6 +142,14 @@ export class Lease {
     return this.run.progress !== this.saved.progress || this.report !== undefined;
   }
 
+  /** Asks whether the run is still held. */
+  private async confirm(): Promise<void> {
+    this.doubted = false;
+    if ('step' in (await this.store.call('park', { ...this.holder, keep: true }))) return;
+    this.end();
+    this.onLost?.();
+  }
+
   private async hold(until: number | undefined): Promise<void> {
     let timer: NodeJS.Timeout | undefined;
     await new Promise<void>((resolve) => {
@@ -162,7 +175,13 @@ export class Lease {
       this.onViewer?.(body);
       return;
     }
-    if (kind === 'lost') this.onLost?.();
+    if (kind === 'lost') {
+      this.doubted = true;
+      this.granted = false;
+      this.onLost?.();
+    }
+    // Nothing else would tell a model call that its run was canceled meanwhile.
+    if (kind === 'gap' && this.onLost) this.confirm().catch(() => {});
     this.wakeUp = { news: kind === 'wake' && body ? JSON.parse(body) : undefined };
     this.nudge();
   }

@@ -27,6 +27,8 @@ export interface RunDetails<Output = Json> extends RunSummary {
   messages: Message[];
   /** The same with each turn's usage, cost and times, and with the replies that were discarded. */
   entries: Entry[];
+  /** The run succeeded, and then gave up its history because Redis was filling up. */
+  transcriptDropped: boolean;
   result: RunResult<Output> | null;
 }
 
@@ -106,5 +108,12 @@ export function summaryOf(facts: RunFacts): RunSummary {
 
 export function detailsOf(stored: StoredRun): RunDetails {
   const { entries, context = null, result = null } = stored;
-  return { ...summaryOf(stored), context, messages: messagesOf(entries), entries, result };
+  return {
+    ...summaryOf(stored),
+    context,
+    messages: messagesOf(entries),
+    entries,
+    transcriptDropped: entries.length === 0,
+    result,
+  };
 }

@@ -7,12 +7,15 @@ export type NoticeKind = 'wake' | 'lost' | 'abort' | 'viewed' | 'changed' | 'eve
 export type Listener = (kind: NoticeKind, body: string) => void;
 
 const PING_MS = 5000;
+const REMEMBERED_ENDS = 10_000;
 
 /** One subscription carries all of a process's notices. Each is a line: token, topic, kind and body, parted by tabs. */
 export class Inbox {
   readonly id = randomBytes(6).toString('base64url');
   private tokens = 0;
   private readonly listeners = new Map<string, Set<Listener>>();
+  /** A notice has its own connection, so the end of some work can arrive before the reply that grants it. */
+  private readonly earlyEnds = new Map<string, NoticeKind>();
   private subscriber: Connection | undefined;
   private subscribed: Promise<void> | undefined;
   private pinger: NodeJS.Timeout | undefined;
@@ -37,11 +40,13 @@ export class Inbox {
     return this.subscribed;
   }
 
-  /** Gives the function that stops listening. */
+  /** Calls back at once if the work has been taken away already. Gives the function that stops listening. */
   listen(token: string, topic: string, listener: Listener): () => void {
     const key = `${token}\t${topic}`;
     const listeners = this.listeners.get(key) ?? new Set();
     this.listeners.set(key, listeners.add(listener));
+    const early = this.earlyEnds.get(key);
+    if (early && this.earlyEnds.delete(key)) listener(early, '');
     return () => {
       if (listeners.delete(listener) && listeners.size === 0) this.listeners.delete(key);
     };
@@ -77,7 +82,11 @@ export class Inbox {
   private deliver(lines: string): void {
     for (const line of lines.split('\n')) {
       const [token, topic, kind, body = ''] = line.split('\t');
-      for (const listener of this.listeners.get(`${token}\t${topic}`) ?? []) listener(kind as NoticeKind, body);
+      const key = `${token}\t${topic}`;
+      const listeners = this.listeners.get(key);
+      for (const listener of listeners ?? []) listener(kind as NoticeKind, body);
+      if (!listeners && (kind === 'lost' || kind === 'abort')) this.earlyEnds.set(key, kind);
+      if (this.earlyEnds.size > REMEMBERED_ENDS) this.earlyEnds.delete(this.earlyEnds.keys().next().value as string);
     }
   }
 

@@ -8,12 +8,15 @@ import { toolQueue } from '../store/records.js';
 import type { Store } from '../store/store.js';
 import { toJsonText } from '../tools/content.js';
 import { createContext } from '../tools/context.js';
-import type { Invoke, Verdict } from '../tools/invoke.js';
+import type { Verdict } from '../tools/invoke.js';
 import type { Quarantine } from './quarantine.js';
 import { type Shutdown, within } from './shutdown.js';
+import type { Launch } from './toolbox.js';
 
 /** A tool that ignores its signal keeps its slot for this long, so that `concurrency` stays true. */
 const SETTLE_GRACE_MS = 30_000;
+/** The start of a child process, with its tool's `setup`, is not the call's time. */
+const CHILD_START_MS = 60_000;
 
 type Interruption = 'timeout' | 'revoked' | 'shutdown';
 type Conclusion = Pick<AttemptEnd, 'again' | 'reached' | 'outage' | 'failure'> & { outcome?: Outcome };
@@ -31,13 +34,13 @@ export class CallRunner {
 
   constructor(
     private readonly tool: ReadyTool,
-    private readonly invoke: Invoke,
+    private readonly launch: Launch,
     private readonly around: Surroundings,
   ) {
     const { rateLimit: limit } = tool;
     this.terms = {
       safe: tool.idempotent,
-      deadlineMs: tool.timeoutMs + around.recoveryMs,
+      deadlineMs: tool.timeoutMs + around.recoveryMs + (tool.runIn === 'process' ? CHILD_START_MS : 0),
       limit: limit && { ...limit, key: limit.key ? `shared-${limit.key}` : toolQueue(tool.name) },
     };
   }
@@ -68,10 +71,15 @@ export class CallRunner {
     alone: boolean,
     owner?: string,
   ): Promise<number | 'alone' | 'unclaimed' | undefined> {
-    const { store, shutdown } = this.around;
+    const { store, shutdown, recoveryMs } = this.around;
     // Its job stalls, and goes to another worker.
     if (shutdown.forced.reached) return 'unclaimed';
-    const work = await store.call('claim', { ...holder, index, tool: this.terms, alone, owner });
+    const claim = (): Promise<CallWork | Suspect | null> =>
+      store.call('claim', { ...holder, index, tool: this.terms, alone, owner });
+    const sentAt = Date.now();
+    let work = await claim();
+    // This process may have been frozen while the call went to another.
+    if (work && Date.now() - sentAt > recoveryMs / 4) work = await claim();
     if (work) return work.suspect ? 'alone' : this.attempt(holder, work);
     if (holder.job) await store.call('endAttempt', holder);
     return 'unclaimed';
@@ -81,8 +89,8 @@ export class CallRunner {
   private async attempt(holder: Holder, work: CallWork): Promise<number | undefined> {
     const { store, shutdown } = this.around;
     const controller = new AbortController();
-    const running = this.start(work, controller);
-    const ending = await this.race(holder, work.index, running);
+    let running: Promise<Verdict> | undefined;
+    const ending = await this.race(holder, work.index, (onStart) => (running = this.start(work, controller, onStart)));
     const interrupted = typeof ending === 'string';
     if (interrupted) controller.abort(this.abortReason(ending));
     const { outcome, ...conclusion } = this.conclude(ending, work);
@@ -95,7 +103,7 @@ export class CallRunner {
 
     // The outcome is recorded at once, but the job ends only when the tool has.
     if (interrupted && outcome) await store.call('endAttempt', { ...end, job: undefined }, payloads);
-    if (interrupted && (holder.job || !outcome)) await within(SETTLE_GRACE_MS, running, shutdown.forced);
+    if (interrupted && running && (holder.job || !outcome)) await within(SETTLE_GRACE_MS, running, shutdown.forced);
     await store.call('endAttempt', end, payloads);
     const { again } = conclusion;
     return again && ('pauseMs' in again ? again.pauseMs : again.afterMs);
@@ -104,6 +112,7 @@ export class CallRunner {
   private start(
     { call, runId, seq, createdAt, index, context = null }: CallWork,
     controller: AbortController,
+    onStart: () => void,
   ): Promise<Verdict> {
     const { store } = this.around;
     const { log } = store;
@@ -112,19 +121,33 @@ export class CallRunner {
       const event = `{"type":"progress","callId":${JSON.stringify(call.id)},"update":${toJsonText(update) ?? null}}`;
       store.call('progress', { id: runId, index }, [event]).catch(() => {});
     };
-    return this.invoke(
+    return this.launch(
       call,
       createContext({ call, runId, runStamp: `${createdAt}-${seq}`, context, controller, log, progress }),
+      onStart,
     );
   }
 
-  private async race(holder: Holder, index: number, running: Promise<Verdict>): Promise<Verdict | Interruption> {
+  private async race(
+    holder: Holder,
+    index: number,
+    start: (onStart: () => void) => Promise<Verdict>,
+  ): Promise<Verdict | Interruption> {
     const { store, shutdown } = this.around;
+    const { timeoutMs, runIn } = this.tool;
+    let isOver = false;
     let end: (ending: Verdict | Interruption) => void = () => {};
     const ended = new Promise<Verdict | Interruption>((resolve) => {
-      end = resolve;
+      end = (ending) => {
+        isOver = true;
+        resolve(ending);
+      };
     });
-    const timer = setTimeout(end, this.tool.timeoutMs, 'timeout');
+    let timer = setTimeout(end, runIn === 'process' ? CHILD_START_MS : timeoutMs, 'timeout');
+    const onStart = (): void => {
+      clearTimeout(timer);
+      timer = setTimeout(end, timeoutMs, 'timeout');
+    };
     const unlistenShutdown = shutdown.forced.listen(() => end('shutdown'));
     const unlisten = store.inbox.listen(holder.token, `${index} ${holder.id}`, (kind) => {
       if (kind === 'abort') return end('revoked');
@@ -134,7 +157,7 @@ export class CallRunner {
         () => {},
       );
     });
-    running.then(end);
+    if (!isOver) start(onStart).then(end);
     const ending = await ended;
     clearTimeout(timer);
     unlistenShutdown();
@@ -153,9 +176,11 @@ export class CallRunner {
 
   private conclude(ending: Verdict | Interruption, { safe, tries }: CallWork): Conclusion {
     const { name, timeoutMs, attempts } = this.tool;
-    if (ending === 'revoked') return {};
-    if (ending === 'shutdown')
-      return safe ? { again: {} } : { outcome: { error: 'interrupted' }, failure: 'interrupted' };
+    // A revoked token no longer counts, so this is ignored, unless a failover has undone the revocation.
+    if (ending === 'revoked' || ending === 'shutdown') {
+      const failure = ending === 'shutdown' ? 'interrupted' : undefined;
+      return safe ? { again: {} } : { outcome: { error: 'interrupted' }, failure };
+    }
     if (ending !== 'timeout' && 'pauseMs' in ending) return { again: ending };
 
     const advice = safe ? 'Try it again later, or go on without it.' : MAY_HAVE_HAPPENED;

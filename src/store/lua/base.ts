@@ -50,11 +50,34 @@ local function writeEvenIfFull()
   R('DEL', P .. 'nothing')
 end
 
+-- The share of maxmemory in use. It is 0 where there is no limit, or INFO is not allowed.
+local function memoryShare()
+  local info = redis.pcall('INFO', 'memory')
+  local limit = type(info) == 'string' and tonumber(string.match(info, '\\nmaxmemory:(%d+)')) or 0
+  return limit > 0 and tonumber(string.match(info, '\\nused_memory:(%d+)')) / limit or 0
+end
+
+local function isSame(a, b)
+  if type(a) ~= 'table' or type(b) ~= 'table' then return a == b end
+  for name, value in pairs(a) do if not isSame(value, b[name]) then return false end end
+  for name in pairs(b) do if a[name] == nil then return false end end
+  return true
+end
+
+-- A record that was only read may encode with its fields in another order.
+local function hasChanged(held, text)
+  return text ~= held.text and (#text ~= #(held.text or '') or not isSame(held.value, cjson.decode(held.text)))
+end
+
+-- What the operations have done is never left half stored, however full Redis is.
 local function saveRecords()
   for key, fields in pairs(records) do
     for field, held in pairs(fields) do
       local text = cjson.encode(held.value)
-      if text ~= held.text then R('HSET', key, field, text) end
+      if hasChanged(held, text) and type(redis.pcall('HSET', key, field, text)) == 'table' then
+        writeEvenIfFull()
+        R('HSET', key, field, text)
+      end
     end
   end
 end
@@ -114,11 +137,19 @@ for _, request in ipairs(requests) do
     break
   end
 end
+local isFull = type(room) == 'table'
+-- As an error of the whole script, READONLY makes the client look for the new master.
+if isFull and not string.find(room.err, 'OOM') then return room end
 
 for index, request in ipairs(requests) do
   local last = cursor + request.payloads
   local ok, reply = false, room
-  if not (request.grows and type(room) == 'table') then ok, reply = pcall(ops[request.op], request.args, payload) end
+  local mayRun = not (request.grows and isFull)
+  if not mayRun and endsRun(request.op, request.args) then
+    writeEvenIfFull()
+    mayRun = true
+  end
+  if mayRun then ok, reply = pcall(ops[request.op], request.args, payload) end
   if not ok then
     reply = '!' .. (type(reply) == 'table' and reply.err or tostring(reply))
   elseif type(reply) ~= 'string' then

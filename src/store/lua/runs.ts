@@ -120,7 +120,23 @@ local function unpin(run)
   run.snapshot = nil
 end
 
+local SHED_ABOVE = 0.7
+
+-- Retention by bytes. Before Redis is so full that it admits nothing, the runs that succeeded longest ago give up their
+-- transcripts. Their results stay, and so do the transcripts that a retry would need. Gives how many were dropped.
+local function shedTranscripts(most)
+  for count = 0, most - 1 do
+    local id = memoryShare() > SHED_ABOVE and R('ZRANGE', P .. 'sheddable', 0, 0)[1]
+    if not id then return count end
+    R('ZREM', P .. 'sheddable', id)
+    -- Not UNLINK, which would free them only after the next look at the memory.
+    R('DEL', P .. 'm:' .. id, P .. 'x:' .. id)
+  end
+  return most
+end
+
 local function forgetEnding(run)
+  R('ZREM', P .. 'sheddable', run.id)
   if run.error then R('ZREM', P .. 'i:error:' .. run.error.code, run.id) end
   R('ZREM', P .. 'expiry', run.id)
   run.error, run.finishedAt = nil, nil

@@ -126,7 +126,7 @@ end
 -- Apart from the sweep, because it must work when Redis is full.
 function ops.expire()
   local ids, batch = due('expiry'), due('batchExpiry')[1]
-  if #ids == 0 and not batch then return false end
+  if #ids == 0 and not batch then return shedTranscripts(SWEEP_AT_ONCE) == SWEEP_AT_ONCE end
   writeEvenIfFull()
   for _, id in ipairs(ids) do
     local run = runOf(id)

@@ -60,6 +60,8 @@ local function closeTurn(run, wholeResults)
   startClock(run)
 end
 
+local SHED_ON_FINISH, hasShed = 32, false
+
 local function finish(run, ending, result)
   releaseTicket(run)
   release(run)
@@ -70,6 +72,9 @@ local function finish(run, ending, result)
   if run.error then R('ZADD', P .. 'i:error:' .. run.error.code, run.seq, run.id) end
   tell(run, 'watchers', 'end', #result < MAX_NOTICE_BYTES and result or nil)
   run.watchers = nil
+  -- Once a script, to keep up with a flood. The housekeeper does the rest.
+  hasShed = hasShed or shedTranscripts(SHED_ON_FINISH)
+  if not run.error then R('ZADD', P .. 'sheddable', now, run.id) end
   local group = groupOf(run.group)
   -- A batch's runs expire with it, once it has delivered them.
   if batchOf(run) then tally(group, run, 1) else R('ZADD', P .. 'expiry', now + ending.keepMs, run.id) end
@@ -122,6 +127,11 @@ function ops.commit(args, payload)
   if args.finish then finish(run, args.finish, payload()) end
   tell(run, 'viewers', 'changed')
   return afterCommit(run)
+end
+
+-- These go ahead when Redis is full: a cancel must always work, and only a run that has ended can give up its room.
+local function endsRun(op, args)
+  return op == 'seize' or op == 'commit' and (args.finish or (runOf(args.id) or {}).stop)
 end
 
 -- Checking for news and letting go are one step, so no wake-up can fall between them.

@@ -14,8 +14,8 @@ function send(message: FromChild): void {
 }
 
 /** On a thread of its own, because a tool that spins would never see its worker die. */
-function dieWithParent(): void {
-  const watch = `setInterval(() => process.ppid === ${process.ppid} || process.kill(-process.pid, 'SIGKILL'), 250)`;
+function dieWithParent(parent: number): void {
+  const watch = `setInterval(() => process.ppid === ${parent} || process.kill(-process.pid, 'SIGKILL'), 250)`;
   new Worker(watch, { eval: true }).unref();
 }
 
@@ -48,6 +48,7 @@ async function serve(configFile: string, name: string): Promise<void> {
   send({ type: 'ready' });
 }
 
-dieWithParent();
-const [configFile = '', name = ''] = process.argv.slice(2);
+// The parent names itself, because it may be dead already.
+const [configFile = '', name = '', parent] = process.argv.slice(2);
+dieWithParent(Number(parent));
 serve(configFile, name).catch((error: unknown) => send({ type: 'failed', message: messageOf(error) }));

@@ -56,7 +56,11 @@ export class ProcessPool {
     this.idle.add(await this.start());
   }
 
-  async invoke(call: ToolCall, { signal, runId, idempotencyKey, context, progress }: ToolContext): Promise<Verdict> {
+  async invoke(
+    call: ToolCall,
+    { signal, runId, idempotencyKey, context, progress }: ToolContext,
+    onStart: () => void,
+  ): Promise<Verdict> {
     let [child] = this.idle;
     let onAbort = (): void => {};
     try {
@@ -69,6 +73,7 @@ export class ProcessPool {
         setTimeout(kill, ABORT_GRACE_MS, busy);
       };
       signal.addEventListener('abort', onAbort);
+      onStart();
       send(child, { type: 'call', call, runId, idempotencyKey, context });
       child = undefined;
       const { verdict } = (await answerOf(busy, progress)) as Extract<FromChild, { type: 'verdict' }>;
@@ -95,7 +100,7 @@ export class ProcessPool {
   }
 
   private async start(): Promise<ChildProcess> {
-    const child = fork(CHILD_MAIN, [this.configFile, this.tool], {
+    const child = fork(CHILD_MAIN, [this.configFile, this.tool, String(process.pid)], {
       env: { ...process.env, [CHILD_FLAG]: '1' },
       execArgv: process.execArgv.filter((flag) => flag.startsWith('--max-old-space-size=')),
       // Its stdout must not mix with a command's results.
