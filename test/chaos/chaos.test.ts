@@ -1,0 +1,56 @@
+import { beforeAll, describe, expect, test } from 'vitest';
+import { hasRedisBinary } from '../support/redis.js';
+import { check } from './checker.mjs';
+import { runRound } from './round.mjs';
+
+const ROUND_MS = 180_000;
+
+describe.skipIf(!hasRedisBinary)('chaos', { timeout: ROUND_MS }, () => {
+  let round: Awaited<ReturnType<typeof runRound>>;
+  beforeAll(async () => {
+    round = await runRound({ seed: 1, runs: 260, faults: 13, servers: 'single' });
+  }, ROUND_MS);
+
+  test('a short round, with one fault of each kind, breaks no promise', () => {
+    expect(round.violations, `See ${round.dir}`).toEqual([]);
+    expect(new Set(round.history.struck.map(({ name }) => name)).size).toBe(13);
+    expect(round.history.runs.filter(({ result }) => result)).toHaveLength(260);
+  });
+
+  test('nor does a failover', async () => {
+    const { violations, dir } = await runRound({ seed: 1, runs: 60, faults: 1, servers: 'sentinel' });
+    expect(violations, `See ${dir}`).toEqual([]);
+  });
+
+  test('the checker catches a second start when its fence is removed', async () => {
+    const options = { seed: 1, runs: 90, faults: 3, servers: 'single', only: ['kill-in-call'], sabotage: true };
+    const { violations } = await runRound(options);
+    expect(violations).toContainEqual(
+      expect.objectContaining({ promise: 4, problem: expect.stringMatching(/started 2 times/) }),
+    );
+  });
+
+  const late = (event) => ({ ...event, at: event.at + 600_000 });
+  test.each([
+    [1, 'a missing result', ({ last }) => last.body.messages[2].content.pop()],
+    [1, 'a made-up result', ({ history }) => history.effects.splice(0)],
+    [2, 'a changed system prompt', ({ last }) => Object.assign(last.body, { system: 'Other.' })],
+    [2, 'an edited reply', ({ last }) => Object.assign(last.body.messages[1].content[1], { input: {} })],
+    [3, 'a stored reply asked for again', ({ history, first }) => history.requests.push(late(first))],
+    [3, 'a call run after its outcome', ({ history, start }) => history.effects.push(late(start))],
+    [5, 'a lost run', ({ run }) => delete run.result],
+    [
+      6,
+      'a broken reply that starts a tool',
+      ({ history, start }) => history.effects.push({ ...start, call: start.call.replace('call', 'cut') }),
+    ],
+    [6, 'half an answer', ({ run }) => Object.assign(run.result, { text: 'Half' })],
+  ])('the checker holds promise %i against %s', (promise, _, corrupt) => {
+    const history = structuredClone(round.history);
+    const run = history.runs.find(({ kind, result }) => kind === 'queued' && !result.error && result.toolErrors === 0);
+    const requests = history.requests.filter(({ body }) => JSON.stringify(body).includes(`"${run.id} queued"`));
+    const start = history.effects.find(({ call }) => call.includes(`_${run.id}_`));
+    corrupt({ history, run, start, first: requests[0], last: requests.at(-1) });
+    expect(check(history)).toContainEqual(expect.objectContaining({ promise, run: run.id }));
+  });
+});

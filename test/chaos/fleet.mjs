@@ -1,0 +1,80 @@
+import { spawn } from 'node:child_process';
+import { appendFileSync, cpSync, existsSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { until } from './servers.mjs';
+
+const inRepository = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
+
+/** The fence to remove from the scratch copy, to show that the checker would notice. */
+export const SABOTAGE = {
+  file: 'dist/store/lua/calls.js',
+  fence: "if not call.safe then return failCall(run, index, call, 'interrupted') end",
+};
+
+const ROLES = [['--coordinator'], ['--tools'], ['--tools', 'read,write,changing'], []];
+
+/** Worker processes, run from a scratch copy of the build. */
+export class Fleet {
+  workers = ROLES.map((flags) => ({ flags }));
+  version = 0;
+  /** Deaths and exits that no fault explains. */
+  surprises = [];
+  freezes = [];
+  #closed = false;
+
+  constructor(dir, settings, sabotage) {
+    this.dir = dir;
+    this.settings = settings;
+    for (const path of ['dist', 'package.json']) cpSync(inRepository(path), join(dir, path), { recursive: true });
+    cpSync(inRepository('test/chaos/turnmill.config.mjs'), join(dir, 'turnmill.config.mjs'));
+    symlinkSync(inRepository('node_modules'), join(dir, 'node_modules'));
+    if (!sabotage) return;
+    const path = join(dir, SABOTAGE.file);
+    const source = readFileSync(path, 'utf8');
+    if (!source.includes(SABOTAGE.fence)) throw new Error(`${SABOTAGE.file} no longer has the fence to remove.`);
+    writeFileSync(path, source.replace(SABOTAGE.fence, ''));
+  }
+
+  effects() {
+    const path = join(this.dir, 'effects.log');
+    return existsSync(path) ? readFileSync(path, 'utf8').split('\n').slice(0, -1) : [];
+  }
+
+  /** Like a supervisor, it tries again while Redis is unreachable. */
+  async start(worker) {
+    const { settings, version } = this;
+    const env = { PATH: process.env.PATH, LOG_LEVEL: 'info', CHAOS: JSON.stringify({ settings, version }) };
+    const args = ['dist/cli/main.js', 'worker', '--grace', '1', ...worker.flags];
+    if (this.#closed) return;
+    const child = spawn(process.execPath, args, { cwd: this.dir, env, stdio: ['ignore', 'ignore', 'pipe'] });
+    let log = '';
+    Object.assign(worker, { child, ready: false });
+    child.stderr.on('data', (text) => {
+      appendFileSync(join(this.dir, 'workers.log'), text);
+      if (!worker.ready) log += text;
+      if (worker.child === child) worker.ready ||= log.includes('Worker ready');
+    });
+    child.on('exit', (status, signal) => {
+      if (worker.ready) this.surprises.push(`Worker ${child.pid} ended by itself, with ${signal ?? status}.`);
+    });
+    await until('a worker to start', () => worker.ready || child.stderr.closed, 120_000);
+    if (worker.ready || this.#closed) return;
+    if (!log.includes('Cannot use')) throw new Error(`A worker did not start:\n${log}`);
+    await this.start(worker);
+  }
+
+  async stop(worker, signal) {
+    const { child } = worker;
+    child.removeAllListeners('exit');
+    worker.ready = false;
+    child.kill(signal);
+    await until(`a worker to exit on ${signal}`, () => child.exitCode !== null || child.signalCode !== null);
+    if (child.exitCode) this.surprises.push(`Worker ${child.pid} exited with ${child.exitCode} on ${signal}.`);
+  }
+
+  async close() {
+    this.#closed = true;
+    await Promise.all(this.workers.map((worker) => worker.child && this.stop(worker, 'SIGKILL')));
+  }
+}

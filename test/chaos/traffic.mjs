@@ -1,0 +1,93 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { randomFor } from './random.mjs';
+import { KINDS } from './workload.mjs';
+
+/** The users: they submit, wait and cancel through the same failing link as the workers, and note what they are told. */
+export class Traffic {
+  /** By id: `{ id, kind, handle, canceled, result, entries }`. */
+  runs = new Map();
+  open = new Set();
+  errors = [];
+  #batches = new Map();
+
+  constructor(mill, seed) {
+    this.mill = mill;
+    this.seed = seed;
+  }
+
+  /** Submits half of them singly and half as a batch, in the background. */
+  feed(count) {
+    const runs = Array.from({ length: count }, () => {
+      const id = `r${this.runs.size}`;
+      const run = { id, kind: randomFor(this.seed, id).weighted(KINDS) };
+      this.runs.set(id, run);
+      this.open.add(run);
+      return run;
+    });
+    const rows = runs.splice(0, count >> 1);
+    const tasks = [...runs.map((run) => this.#single(run)), rows.length > 0 && this.#batch(rows)];
+    Promise.all(tasks).catch((error) => this.errors.push(error));
+  }
+
+  async cancelRuns(random) {
+    const acknowledged = [...this.open].filter((run) => run.handle && !run.batch).slice(-20);
+    const chosen = new Set(acknowledged.slice(0, 5).map(() => random.pick(acknowledged)));
+    for (const run of chosen) run.canceled = true;
+    await Promise.all([...chosen].map((run) => insist(() => run.handle.cancel())));
+  }
+
+  async cancelBatch() {
+    const [batch, rows] = [...this.#batches].at(-1) ?? [];
+    for (const row of rows ?? []) row.canceled = true;
+    if (batch) await insist(() => batch.cancel());
+  }
+
+  #agentOf = (id) => randomFor(this.seed, id, 'agent').pick(['parallel', 'parallel', 'serial']);
+
+  async #single(run) {
+    const { id, kind } = run;
+    run.handle = await insist(() => this.mill.submit(this.#agentOf(id), `${id} ${kind}`, { id }));
+    await KINDS[kind].attend?.(run.handle);
+    await this.#end(run, await run.handle.result());
+  }
+
+  async #batch(runs) {
+    const id = `batch-${runs[0].id}`;
+    const rows = runs.map((run) => ({ id: run.id, input: `${run.id} ${run.kind}` }));
+    const batch = await insist(() => this.mill.submitBatch(this.#agentOf(id), rows, { id, concurrency: 10 }));
+    this.#batches.set(batch, runs);
+    for (const run of runs) run.batch = batch;
+    if (runs.some(({ kind }) => KINDS[kind].attend)) {
+      for (const { runId, rowId } of await insist(() => this.mill.runs.list({ batch: id, limit: runs.length }))) {
+        await KINDS[this.runs.get(rowId).kind].attend?.(this.mill.run(runId));
+      }
+    }
+    // Tools that fail on purpose may look like an outage.
+    while ((await batch.wait()).state !== 'finished') await insist(() => batch.resume());
+    this.#batches.delete(batch);
+    const results = await insist(async () => {
+      const all = [];
+      for await (const result of batch.results()) all.push(result);
+      return all;
+    });
+    await Promise.all(results.map((result) => this.#end(this.runs.get(result.id), result)));
+  }
+
+  async #end(run, result) {
+    const { entries } = await insist(() => this.mill.run(result.runId).details());
+    Object.assign(run, { result, entries });
+    this.open.delete(run);
+  }
+}
+
+/** Repeats a request for as long as Turnmill says that Redis is the obstacle. */
+async function insist(request) {
+  for (;;) {
+    try {
+      return await request();
+    } catch (error) {
+      if (error.code !== 'redis_unavailable' && error.code !== 'redis_full') throw error;
+      await sleep(200);
+    }
+  }
+}

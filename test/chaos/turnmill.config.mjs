@@ -1,0 +1,57 @@
+import { appendFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { defineAgent, defineConfig, defineTool, RetryLater } from 'turnmill';
+import { z } from 'zod';
+
+const { settings, version } = JSON.parse(process.env.CHAOS);
+const isOdd = version % 2 === 1;
+let executions = 0;
+
+/** Logs each start and end. The model's input says how the call is to behave. */
+function tool(name, options = {}) {
+  return defineTool({
+    name,
+    description: `The ${name} tool, as of deploy ${version}.`,
+    input: z.object({ call: z.string(), ms: z.number(), act: z.string().optional() }),
+    timeoutMs: 10_000,
+    ...options,
+    async run({ call, ms, act }, { idempotencyKey: key }) {
+      const execution = `${call} ${process.pid}.${++executions}`;
+      const facts = { call, execution, key, pid: process.pid, safe: options.idempotent === true };
+      const log = (event) => appendFileSync('effects.log', `${JSON.stringify({ event, at: Date.now(), ...facts })}\n`);
+      if (act === 'later' && executions % 2 === 0) throw new RetryLater({ afterMs: 20 });
+      log('start');
+      if (act === 'stray') {
+        Promise.reject(new Error('A stray rejection'));
+        setTimeout(() => JSON.parse('A late exception'), ms * 2);
+      }
+      await sleep(ms);
+      log('end');
+      if (act === 'throw') throw new Error(execution);
+      return execution;
+    },
+  });
+}
+
+const tools = [
+  tool('read', { idempotent: true, attempts: 2 }),
+  tool('write'),
+  tool('capped', { concurrency: 8, rateLimit: { max: 50, perMs: 100 } }),
+  tool('hasty', { timeoutMs: 100 }),
+  tool('own_read', { runIn: 'coordinator', idempotent: true }),
+  tool('own_write', { runIn: 'coordinator' }),
+  tool('child_read', { runIn: 'process', idempotent: true, concurrency: 1 }),
+  tool('child_write', { runIn: 'process', concurrency: 1 }),
+  tool('changing', { idempotent: !isOdd }),
+  ...(isOdd ? [] : [tool('removed')]),
+];
+const common = { model: 'claude-sonnet-5', system: `Deploy ${version}.`, tools, maxTurns: 5 };
+
+export default defineConfig({
+  ...settings,
+  agents: [
+    defineAgent({ name: 'parallel', ...common }),
+    defineAgent({ name: 'serial', parallelTools: false, ...common }),
+  ],
+  anthropic: { ...settings.anthropic, defaultHeaders: { 'x-pid': String(process.pid) } },
+});
