@@ -1,12 +1,16 @@
 // Usage: npm run bench [-- name…]. Exits with 1 when a target is missed.
 import { cpus, totalmem } from 'node:os';
+import { limits } from './limits/index.mjs';
 import { loop } from './loop/index.mjs';
+import { rows } from './rows/index.mjs';
 
 const BENCHMARKS = {
   throughput: () => loop('throughput'),
   latency: () => loop('latency'),
   long: () => loop('long'),
   realistic: () => loop('realistic'),
+  limits,
+  rows,
 };
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);

@@ -13,6 +13,7 @@ for (const name of Object.keys(process.env)) {
 }
 
 export const HOST = '127.0.0.1';
+export const COMMAND = join(import.meta.dirname, '../dist/cli/main.js');
 export const dir = mkdtempSync(join(tmpdir(), 'turnmill-bench-'));
 const children = [];
 

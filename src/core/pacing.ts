@@ -15,7 +15,13 @@ export type Allowance = Partial<Record<Dimension, { limit: number; remaining: nu
 /** Asks the governor, and the batch's budget, for one model call. */
 export interface PermitRequest {
   model: string;
-  needs: Amounts;
+  /** Calls of one kind tend to use alike, beyond what is new in them. */
+  kind: string;
+  newTokens: number;
+  /** Until a call of its kind has been seen. */
+  outputGuess: number;
+  /** It is a first turn, whose system prompt and tools may be in the cache for all. */
+  sharesPrefix?: true;
   /** The config's limits, for a minute. */
   caps: Partial<Amounts>;
   worstUsd?: number;
@@ -26,6 +32,8 @@ export interface CallReport {
   /** Absent when the API did not answer. */
   allowance?: Allowance;
   used: Amounts;
+  /** After a reply: what the next call of its kind can be expected to use. */
+  typical?: { input: number; output: number };
   /** Nobody may call the model for this long. */
   blockMs?: number;
   /** The account cannot be used, for this reason. */

@@ -1,29 +1,44 @@
 import { additionOf, likelyTokens, worstCaseUsd } from '../core/estimate.js';
-import type { Amounts, CallReport, ModelLimits, PermitRequest } from '../core/pacing.js';
+import type { CallReport, ModelLimits, PermitRequest } from '../core/pacing.js';
+import { cacheTtlOf } from '../core/request.js';
 import type { Run } from '../core/run.js';
 import type { ModelOutcome } from '../model/call.js';
 import type { Store } from '../store/store.js';
 
-const LEARNING_RATE = 0.2;
-const FIRST_OUTPUT_GUESS = 500;
+const OUTPUT_GUESS = 500;
+/** No model caches a shorter prefix. */
+const MIN_CACHED_TOKENS = 512;
 const DEFAULT_BLOCK_MS = 1000;
 const MIN_PUMP_MS = 10;
 
-/** How far real use has been from the count of new bytes, which knows nothing of the cache or of the reply. */
-interface Habit {
-  extraInput: number;
-  output: number;
-}
-
 export interface Forecast {
   permit: PermitRequest;
-  /** Learns from what the call used, and says it in the governor's terms. */
   report(outcome: ModelOutcome): CallReport;
 }
 
-/** This process's side of the governor: it forecasts what each call will use, and keeps waiting permits moving. */
+/** The part of a first request that is the same for all of an agent's runs, if it is long enough to be cached. */
+function sharedTokens(run: Run): number {
+  if (run.progress.context || !cacheTtlOf(run)) return 0;
+  const tokens = JSON.stringify([run.agent.system, run.agent.tools]).length / 4;
+  return tokens >= MIN_CACHED_TOKENS ? Math.floor(tokens) : 0;
+}
+
+function reportOf(outcome: ModelOutcome, shared: number): CallReport {
+  const { setback, allowance } = outcome;
+  const usage = setback ? setback.usage : outcome.reply.usage;
+  const written = usage?.cache_creation_input_tokens ?? 0;
+  // Cache reads are free of the input limit.
+  const used = { requests: 1, input: (usage?.input_tokens ?? 0) + written, output: usage?.output_tokens ?? 0 };
+  if (setback) {
+    const blockMs = setback.kind === 'throttled' ? (setback.retryAfterMs ?? DEFAULT_BLOCK_MS) : undefined;
+    return { allowance, used, blockMs, halt: setback.kind === 'account' ? setback.message : undefined };
+  }
+  const writtenForAll = usage?.cache_read_input_tokens ? 0 : Math.min(written, shared);
+  return { allowance, used, typical: { input: used.input - writtenForAll, output: used.output } };
+}
+
+/** This process's side of the governor: it puts calls in the governor's terms, and keeps waiting permits moving. */
 export class Pacer {
-  private readonly habits = new Map<string, Habit>();
   private timer: NodeJS.Timeout | undefined;
   private pumping = false;
 
@@ -34,29 +49,18 @@ export class Pacer {
 
   forecast(run: Run, agent: string): Forecast {
     const { model, maxTokens } = run.agent;
-    const key = `${agent} ${model} ${run.progress.context ? 'later' : 'first'}`;
-    const known = this.habits.get(key) ?? { extraInput: 0, output: Math.min(maxTokens, FIRST_OUTPUT_GUESS) };
-    const added = likelyTokens(additionOf(run));
-    const needs = {
-      requests: 1,
-      input: Math.max(1, Math.round(added + known.extraInput)),
-      output: Math.round(known.output),
-    };
     const { requestsPerMinute, inputTokensPerMinute, outputTokensPerMinute } = this.limits[model] ?? {};
-    const caps = { requests: requestsPerMinute, input: inputTokensPerMinute, output: outputTokensPerMinute };
-
-    const report = (outcome: ModelOutcome): CallReport => {
-      const { setback, allowance } = outcome;
-      const usage = setback ? setback.usage : outcome.reply.usage;
-      // Cache reads are free of the input limit.
-      const input = (usage?.input_tokens ?? 0) + (usage?.cache_creation_input_tokens ?? 0);
-      const used: Amounts = { requests: 1, input, output: usage?.output_tokens ?? 0 };
-      if (!setback) this.learn(key, { extraInput: input - added, output: used.output });
-      const blockMs = setback?.kind === 'throttled' ? (setback.retryAfterMs ?? DEFAULT_BLOCK_MS) : undefined;
-      return { allowance, used, blockMs, halt: setback?.kind === 'account' ? setback.message : undefined };
+    const shared = sharedTokens(run);
+    const permit: PermitRequest = {
+      model,
+      kind: `${agent} ${run.progress.context ? 'later' : 'first'}`,
+      newTokens: likelyTokens(additionOf(run)),
+      outputGuess: Math.min(maxTokens, OUTPUT_GUESS),
+      sharesPrefix: shared > 0 || undefined,
+      caps: { requests: requestsPerMinute, input: inputTokensPerMinute, output: outputTokensPerMinute },
+      worstUsd: (run.budgeted && worstCaseUsd(run)) || undefined,
     };
-    const worstUsd = (run.budgeted && worstCaseUsd(run)) || undefined;
-    return { permit: { model, needs, caps, worstUsd }, report };
+    return { permit, report: (outcome) => reportOf(outcome, shared) };
   }
 
   /** Grants what has become affordable, and goes on doing so for as long as permits wait for time to pass. */
@@ -64,22 +68,10 @@ export class Pacer {
     if (this.pumping) return;
     this.pumping = true;
     clearTimeout(this.timer);
-    this.store.call('pump', {}).then(
-      (waitMs) => {
-        this.pumping = false;
-        if (waitMs !== null) this.timer = setTimeout(() => this.pump(), Math.max(MIN_PUMP_MS, waitMs)).unref();
-      },
-      () => {
-        this.pumping = false;
-      },
-    );
-  }
-
-  private learn(key: string, seen: Habit): void {
-    const { extraInput, output } = this.habits.get(key) ?? seen;
-    this.habits.set(key, {
-      extraInput: extraInput + LEARNING_RATE * (seen.extraInput - extraInput),
-      output: output + LEARNING_RATE * (seen.output - output),
-    });
+    const again = (waitMs: number | null): void => {
+      this.pumping = false;
+      if (waitMs !== null) this.timer = setTimeout(() => this.pump(), Math.max(MIN_PUMP_MS, waitMs)).unref();
+    };
+    this.store.call('pump', {}).then(again, () => again(null));
   }
 }

@@ -7,6 +7,11 @@ export const governor: string = /* lua */ `
 local MINUTE = 60000
 local DIMENSIONS = { 'requests', 'input', 'output' }
 local GRANTS_AT_ONCE = 500
+local MARGIN_MS = 200
+local LEARNING_RATE = 0.1
+local CACHE_LIFE_MS, WARM_UP_MS = 5 * MINUTE, 3000
+-- Running totals wrap here, within the digits that cjson keeps.
+local WRAP = 1e12
 
 -- Until the API has answered, its lowest tier is assumed.
 local function gentleBucket(level)
@@ -15,7 +20,7 @@ end
 
 local function governorOf(model)
   local key = P .. 'governors'
-  local governor = record(key, model) or create(key, model, { at = now, turn = 0,
+  local governor = record(key, model) or create(key, model, { at = now, turn = 0, habits = {},
     issued = { requests = 0, input = 0, output = 0 }, buckets = { gentle = gentleBucket(10) } })
   local elapsed = now - math.max(governor.at, governor.blockedUntil or 0)
   if elapsed > 0 then
@@ -39,7 +44,7 @@ end
 local function charge(governor, amounts)
   for _, bucket in pairs(governor.buckets) do bucket.level = bucket.level - amounts[bucket.dimension] end
   for _, dimension in ipairs(DIMENSIONS) do
-    governor.issued[dimension] = (governor.issued[dimension] + amounts[dimension]) % 1e12
+    governor.issued[dimension] = (governor.issued[dimension] + amounts[dimension]) % WRAP
   end
 end
 
@@ -51,8 +56,21 @@ local function timeToAfford(governor, needs)
   return math.ceil(wait)
 end
 
+-- What a call will use: the size of what is new, corrected by how such calls have turned out.
+local function forecast(governor, request)
+  local habit = governor.habits[request.kind] or { extraInput = 0, output = request.outputGuess }
+  return { requests = 1, input = math.max(1, math.ceil(request.newTokens + habit.extraInput)), output = math.ceil(habit.output) }
+end
+
+local function learnHabit(governor, request, typical)
+  local seen = { extraInput = typical.input - request.newTokens, output = typical.output }
+  local habit = governor.habits[request.kind] or seen
+  for name, value in pairs(seen) do habit[name] = math.floor((habit[name] + LEARNING_RATE * (value - habit[name])) * 100) / 100 end
+  governor.habits[request.kind] = habit
+end
+
 local function batchAllows(batch, ticket)
-  if batch.paused then return false end
+  if batch.paused or ticket.sharesPrefix and now < (batch.coldUntil or 0) then return false end
   if not batch.budget or batch.costUsd + batch.reservedUsd + (ticket.worstUsd or 0) <= batch.budget then return true end
   if batch.reservations == 0 then
     pauseBatch(batch, 'budget', string.format('It has spent $%.4f of its $%g, and the next call could cost $%.4f.',
@@ -69,9 +87,16 @@ local function tryGrant(run)
     R('ZADD', P .. 'pool', now, run.id)
   else
     local governor = governorOf(ticket.model)
-    local wait = timeToAfford(governor, ticket.needs)
+    local needs = forecast(governor, ticket)
+    local wait = timeToAfford(governor, needs)
     if wait > 0 then return wait end
-    charge(governor, ticket.needs)
+    charge(governor, needs)
+    ticket.needs = needs
+    -- Rows that start together on a cold cache would each pay to write the same prefix, so one goes ahead.
+    if batch and ticket.sharesPrefix then
+      if now - (batch.prefixUsedAt or 0) > CACHE_LIFE_MS then batch.coldUntil = now + WARM_UP_MS end
+      batch.prefixUsedAt = now
+    end
     ticket.issued = { requests = governor.issued.requests, input = governor.issued.input, output = governor.issued.output }
     startClock(run)
   end
@@ -122,8 +147,8 @@ local function pump(model)
 end
 
 local function grantAtOnce(run, request)
-  run.ticket = { model = request.model, needs = request.needs, worstUsd = request.worstUsd }
   applyCaps(governorOf(request.model), request.caps)
+  run.ticket, request.caps = request, nil
   return R('EXISTS', P .. 'lanes:' .. request.model) == 0 and tryGrant(run) == true
 end
 
@@ -132,7 +157,7 @@ local function grantAhead(run)
   local request = run.nextPermit
   run.nextPermit = nil
   if not request or not run.owner or request.resultBytes >= MAX_NOTICE_BYTES then return false end
-  request.needs.input = request.needs.input + math.ceil(request.resultBytes / 4)
+  request.newTokens = request.newTokens + math.ceil(request.resultBytes / 4)
   if not grantAtOnce(run, request) then run.ticket = nil end
   return run.ticket ~= nil
 end
@@ -148,22 +173,27 @@ local function requestPermit(run, request)
   if batchOf(run) and not mayCall(run) then stopClock(run) end
 end
 
--- The API's "remaining" is as old as the ticket, so what has been refilled and issued since is added to it. Requests
--- overtake one another, so one reading moves the level only part of the way.
+-- A bucket is as deep as the most that it has been seen to hold, because the API may enforce a minute's limit by the
+-- second. "Remaining" was true at some time between the grant and now, which gives two bounds for the level. A reading
+-- only ever lowers it: one that looks high may just have overtaken requests that are still on their way.
 local function learn(governor, ticket, dimension, allowance, used)
   local rate = allowance.limit / MINUTE
   local bucket = governor.buckets[dimension]
-  local isNew = not bucket or bucket.limit ~= allowance.limit
-  if isNew then bucket = { dimension = dimension, limit = allowance.limit, rate = rate, depth = 0 } end
+  if not bucket or bucket.limit ~= allowance.limit then
+    bucket = { dimension = dimension, limit = allowance.limit, rate = rate, depth = 0 }
+    governor.buckets[dimension] = bucket
+  end
   bucket.depth = math.min(allowance.limit, math.max(bucket.depth, allowance.remaining + used))
-  local margin = math.min(bucket.depth / 5, rate * 500)
-  bucket.capacity = math.max(bucket.depth - margin, rate * 100)
-  local issuedSince = (governor.issued[dimension] - ticket.issued[dimension] + 5e11) % 1e12 - 5e11
-  local level = math.min(bucket.capacity, allowance.remaining - margin + rate * (now - ticket.grantedAt) - issuedSince)
-  -- Replies that are still being written are in no reading of output tokens yet.
-  local weight = isNew and 1 or level < bucket.level and 0.25 or dimension == 'output' and 0 or 0.05
-  bucket.level = (bucket.level or 0) * (1 - weight) + level * weight
-  governor.buckets[dimension] = bucket
+  local margin = math.min(bucket.depth / 5, rate * MARGIN_MS)
+  bucket.capacity = math.max(bucket.depth - margin, rate * MARGIN_MS)
+  local issuedSince = (governor.issued[dimension] - ticket.issued[dimension] + WRAP / 2) % WRAP - WRAP / 2
+  local gainSince = rate * (now - ticket.grantedAt) - issuedSince
+  local reading = allowance.remaining - margin
+  if bucket.level then
+    bucket.level = math.min(bucket.level, reading + math.max(0, gainSince))
+  else
+    bucket.level = reading + math.min(0, gainSince)
+  end
 end
 
 local function settleWithGovernor(ticket, report)
@@ -173,6 +203,7 @@ local function settleWithGovernor(ticket, report)
     ticket.issued[dimension] = ticket.issued[dimension] + correction[dimension]
   end
   charge(governor, correction)
+  if report.typical then learnHabit(governor, ticket, report.typical) end
   for dimension, allowance in pairs(report.allowance or {}) do
     learn(governor, ticket, dimension, allowance, report.used[dimension])
   end
@@ -203,6 +234,7 @@ local function releaseTicket(run, report)
   if batch then
     batch.reservations = batch.reservations - 1
     batch.reservedUsd = batch.reservations > 0 and batch.reservedUsd - (ticket.worstUsd or 0) or 0
+    if report and report.typical then batch.coldUntil = nil end
     if report and report.halt then pauseBatch(batch, 'account', report.halt) end
     if report then noteHealth(run, 'the model', report.outage) end
   end

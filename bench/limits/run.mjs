@@ -1,0 +1,75 @@
+// Usage: node run.mjs <turnmill|sdk> <limit>. Works rows against one scripted rate limit, and prints one JSON line.
+import { once } from 'node:events';
+import { join } from 'node:path';
+import Anthropic from '@anthropic-ai/sdk';
+import { betaTool } from '@anthropic-ai/sdk/helpers/beta/json-schema';
+import { connect } from 'turnmill';
+import { reply, startScriptedModel, toolUse } from 'turnmill/testing';
+import { COMMAND, start, startRedis } from '../servers.mjs';
+import { lookUp, params } from './turnmill.config.mjs';
+
+const ROWS = 600;
+const WORKERS = 3;
+const RUNNER_ROWS_AT_ONCE = 100;
+const BURST_SECONDS = Number(process.env.BURST_SECONDS ?? 2);
+const LATENCY_MS = Number(process.env.LATENCY_MS ?? 200);
+const GENEROUS = { requestsPerMinute: 40_000, inputTokensPerMinute: 20_000_000, outputTokensPerMinute: 4_000_000 };
+const LIMITS = {
+  requests: { requestsPerMinute: 3000, used: ({ requests, rateLimited }) => requests - rateLimited },
+  input: { inputTokensPerMinute: 900_000, used: ({ live }) => live.inputTokens + live.cacheWriteTokens },
+  output: { outputTokensPerMinute: 300_000, used: ({ live }) => live.outputTokens },
+};
+
+// Prompts and answers vary in size, as real ones do.
+const prompts = Array.from(
+  { length: ROWS },
+  (_, row) => `Ticket ${row}: ${'It broke. '.repeat(20 + ((row * 37) % 160))}`,
+);
+const script = [toolUse('look_up', {}), ({ prompt }) => reply('Fixed. '.repeat(20 + (prompt.length % 170)))];
+
+async function withTurnmill(model) {
+  const { host, port } = await startRedis();
+  const redis = `redis://${host}:${port}`;
+  const env = { ...process.env, REDIS_URL: redis, ANTHROPIC_BASE_URL: model.url, ANTHROPIC_API_KEY: 'bench' };
+  const args = [COMMAND, 'worker', '--config', join(import.meta.dirname, 'turnmill.config.mjs')];
+  const workers = Array.from({ length: WORKERS }, () =>
+    start(process.execPath, args, { env, stdio: ['ignore', 'ignore', 'pipe'] }),
+  );
+  await Promise.all(workers.map((worker) => once(worker.stderr.resume(), 'data')));
+  const mill = await connect({ redis });
+  return async () => (await (await mill.submitBatch('bench', prompts)).wait()).failed;
+}
+
+function withRunner(model) {
+  const client = new Anthropic(model.clientOptions);
+  const tools = [betaTool({ ...lookUp, inputSchema: { type: 'object' } })];
+  const system = [{ type: 'text', text: params.system, cache_control: { type: 'ephemeral' } }];
+  const request = { ...params, system, tools, max_tokens: 16_000, thread: false, cache_control: { type: 'ephemeral' } };
+  const waiting = [...prompts];
+  let failed = 0;
+  async function lane() {
+    while (waiting.length > 0) {
+      const runner = client.beta.messages.toolRunner({
+        ...request,
+        messages: [{ role: 'user', content: waiting.shift() }],
+      });
+      await runner.runUntilDone().catch(() => failed++);
+    }
+  }
+  return () => Promise.all(Array.from({ length: RUNNER_ROWS_AT_ONCE }, lane)).then(() => failed);
+}
+
+const [system, limitName] = process.argv.slice(2);
+const { used, ...limit } = LIMITS[limitName];
+const limits = { ...GENEROUS, ...limit, burstSeconds: BURST_SECONDS };
+const model = await startScriptedModel({ script, limits, latencyMs: LATENCY_MS, record: false });
+const work = await (system === 'turnmill' ? withTurnmill : withRunner)(model);
+const started = performance.now();
+const failedRows = await work();
+const seconds = (performance.now() - started) / 1000;
+
+// At best the bucket, which starts full, is never left to overflow, and the last request takes one reply's time.
+const idealSeconds = used(model.stats) / (Object.values(limit)[0] / 60) - BURST_SECONDS + LATENCY_MS / 1000;
+const throttled = (100 * model.stats.rateLimited) / model.stats.requests;
+console.log(JSON.stringify({ seconds, ofIdeal: (100 * idealSeconds) / seconds, throttled, failedRows }));
+process.exit(0);

@@ -1,0 +1,151 @@
+import { expect, test } from 'vitest';
+import { fault, toolUse } from '../../src/testing/index.js';
+import { addWorker, MODEL, rawRedis, startFleet, tool, until } from '../support/fleet.js';
+
+const prompts = (count, label = 'Row') => Array.from({ length: count }, (_, row) => `${label} ${row}`);
+const firstPrompt = (request) => request.body.messages[0].content;
+const LONG_SYSTEM = 'Follow the handbook. '.repeat(400);
+
+function gate() {
+  let open = () => {};
+  const opened = new Promise<void>((resolve) => {
+    open = resolve;
+  });
+  return { open, opened };
+}
+
+test.each([
+  ['requests', { requestsPerMinute: 2400 }, 'Row'],
+  ['input tokens', { inputTokensPerMinute: 600_000 }, 'word '.repeat(200)],
+  ['output tokens', { outputTokensPerMinute: 600_000 }, 'Row'],
+])('two workers learn the limit on %s from the headers and keep to it', async (_, limit, label) => {
+  const { model, config, mill } = await startFleet({
+    script: ['answer '.repeat(140)],
+    model: { limits: { ...limit, burstSeconds: 1 } },
+  });
+  await addWorker(config);
+
+  const status = await (await mill.submitBatch('agent', prompts(150, label))).wait();
+
+  expect(status).toMatchObject({ succeeded: 150 });
+  // Unpaced, over a hundred would be refused. A busy machine may bunch a few.
+  expect(model.stats.rateLimited).toBeLessThan(15);
+});
+
+test('cache reads are not counted against the input limit', async () => {
+  // The rows read 40 times the bucket from the cache. Paced as if that counted, they would take a quarter of an hour.
+  const { model, mill } = await startFleet({
+    script: ['Done.'],
+    agent: { system: LONG_SYSTEM },
+    model: { limits: { inputTokensPerMinute: 12_000, burstSeconds: 25 } },
+  });
+
+  expect(await (await mill.submitBatch('agent', prompts(100))).wait()).toMatchObject({ succeeded: 100 });
+  expect(model.stats.live.cacheReadTokens).toBeGreaterThan(200_000);
+  expect(model.stats.rateLimited).toBe(0);
+});
+
+test('one row writes the shared prefix to the cache before the others start', async () => {
+  const { model, mill } = await startFleet({
+    script: ['Done.'],
+    agent: { system: LONG_SYSTEM },
+    model: { latencyMs: 50 },
+  });
+
+  await (await mill.submitBatch('agent', prompts(30))).wait();
+
+  expect(model.requests.filter(({ reply }) => reply.usage.cache_creation_input_tokens > 0)).toHaveLength(1);
+});
+
+test('the fleet starts gently until it has seen a reply', async () => {
+  const { open, opened } = gate();
+  const { model, mill } = await startFleet({ script: () => opened.then(() => 'Done.') });
+  const batch = await mill.submitBatch('agent', prompts(200));
+
+  await until(async () =>
+    expect((await mill.runs.list({ status: 'waiting', limit: 200 })).length).toBeGreaterThan(150),
+  );
+  expect(model.requests.length).toBeLessThan(50);
+  open();
+
+  expect(await batch.wait()).toMatchObject({ succeeded: 200 });
+});
+
+test('a 429 with a long wait stops every worker, and no run is failed or asked again (known fault 19)', async () => {
+  const { model, config, mill } = await startFleet({
+    script: () => fault.rateLimited({ retryAfterMs: 180_000 }),
+    config: { anthropic: { maxRetries: 0 } },
+  });
+  await addWorker(config);
+  const first = await mill.submit('agent', 'First');
+  await until(async () => expect((await first.status()).waiting?.message).toMatch(/asked to wait 1\d\d s/));
+
+  await Promise.all(prompts(20).map((prompt) => mill.submit('agent', prompt)));
+
+  await until(async () => expect(await mill.runs.list({ status: 'waiting', limit: 50 })).toHaveLength(21));
+  expect(model.requests).toHaveLength(1);
+  expect(new Set((await mill.runs.list({ limit: 50 })).map(({ waiting }) => waiting?.code))).toEqual(
+    new Set(['rate_limit']),
+  );
+});
+
+test('rate limits spend no attempts, and the wait that the API asks for is kept (known fault 19)', async () => {
+  const { model, ask } = await startFleet({
+    script: ({ attempt }) => (attempt <= 4 ? fault.rateLimited({ retryAfterMs: 1000 }) : 'Done.'),
+    config: { anthropic: { maxRetries: 0 } },
+  });
+
+  expect(await ask()).toMatchObject({ status: 'succeeded', turns: 1 });
+  const gaps = model.requests.slice(1).map(({ at }, index) => at - model.requests[index].at);
+  expect(gaps).toHaveLength(4);
+  expect(Math.min(...gaps)).toBeGreaterThanOrEqual(990);
+});
+
+test('a single run and a small batch are not stuck behind a large one', async () => {
+  const { model, mill, ask } = await startFleet({
+    script: ['Done.'],
+    config: { rateLimits: { [MODEL]: { requestsPerMinute: 600 } } },
+  });
+  const large = await mill.submitBatch('agent', prompts(3000, 'Large'));
+  await until(() => expect(model.requests.length).toBeGreaterThan(12));
+
+  const small = await mill.submitBatch('agent', prompts(5, 'Small'));
+  await Promise.all([ask('Single'), small.wait()]);
+
+  // The large batch has 500 rows in line, and would have had all of them served first.
+  expect(model.requests.filter((request) => firstPrompt(request).startsWith('Large')).length).toBeLessThan(150);
+  expect((await large.status()).waiting?.code).toBe('rate_limit');
+});
+
+test('started runs go before new ones', async () => {
+  const { model, mill } = await startFleet({
+    script: [toolUse('step', {}), 'Done.'],
+    agent: { tools: [tool('step', () => 'ok')] },
+    config: { rateLimits: { [MODEL]: { requestsPerMinute: 1200 } } },
+  });
+  const batch = await mill.submitBatch('agent', prompts(400));
+
+  await until(async () => expect((await batch.status()).succeeded).toBeGreaterThan(15));
+
+  expect(model.requests.length).toBeLessThan(300);
+});
+
+test("waiting for the limit is not counted against a row's time", async () => {
+  const { mill } = await startFleet({
+    script: ['Done.'],
+    agent: { timeoutMs: 3000 },
+    config: { rateLimits: { [MODEL]: { requestsPerMinute: 600 } } },
+  });
+
+  expect(await (await mill.submitBatch('agent', prompts(60))).wait()).toMatchObject({ succeeded: 60 });
+});
+
+test('a run that is canceled while it waits leaves the line', async () => {
+  const { config, mill } = await startFleet({ script: () => fault.rateLimited({ retryAfterMs: 180_000 }) });
+  const run = await mill.submit('agent', 'Go.');
+  await until(async () => expect((await run.status()).waiting?.code).toBe('rate_limit'));
+
+  await run.cancel();
+
+  await until(async () => expect(await rawRedis().keys(`turnmill:{${config.namespace}}:lane*`)).toEqual([]));
+});
