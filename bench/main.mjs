@@ -1,5 +1,6 @@
 // Usage: npm run bench [-- name…]. Exits with 1 when a target is missed.
 import { cpus, totalmem } from 'node:os';
+import { cost } from './cost/index.mjs';
 import { limits } from './limits/index.mjs';
 import { loop } from './loop/index.mjs';
 import { rows } from './rows/index.mjs';
@@ -10,6 +11,7 @@ const BENCHMARKS = {
   long: () => loop('long'),
   realistic: () => loop('realistic'),
   limits,
+  cost,
   rows,
 };
 

@@ -8,7 +8,7 @@ local MINUTE = 60000
 local DIMENSIONS = { 'requests', 'input', 'output' }
 local GRANTS_AT_ONCE = 500
 local MARGIN_MS = 200
-local LEARNING_RATE = 0.1
+local LEARNING_RATE = 0.03
 local CACHE_LIFE_MS, WARM_UP_MS = 5 * MINUTE, 3000
 -- Running totals wrap here, within the digits that cjson keeps.
 local WRAP = 1e12
@@ -56,16 +56,21 @@ local function timeToAfford(governor, needs)
   return math.ceil(wait)
 end
 
--- What a call will use: the size of what is new, corrected by how such calls have turned out.
+-- What a call will use: the size of what is new, corrected by how such calls have turned out. The fewer that have been
+-- seen, the more is held back for error.
 local function forecast(governor, request)
-  local habit = governor.habits[request.kind] or { extraInput = 0, output = request.outputGuess }
-  return { requests = 1, input = math.max(1, math.ceil(request.newTokens + habit.extraInput)), output = math.ceil(habit.output) }
+  local habit = governor.habits[request.kind] or { seen = 1, extraInput = 0, output = request.outputGuess }
+  local caution = 1 + 1 / math.sqrt(habit.seen)
+  local input = math.max(1, request.newTokens + habit.extraInput)
+  return { requests = 1, input = math.ceil(input * caution), output = math.ceil(habit.output * caution) }
 end
 
 local function learnHabit(governor, request, typical)
-  local seen = { extraInput = typical.input - request.newTokens, output = typical.output }
-  local habit = governor.habits[request.kind] or seen
-  for name, value in pairs(seen) do habit[name] = math.floor((habit[name] + LEARNING_RATE * (value - habit[name])) * 100) / 100 end
+  local habit = governor.habits[request.kind] or { seen = 0, extraInput = 0, output = 0 }
+  habit.seen = math.min(habit.seen + 1, 10000)
+  local weight = math.max(LEARNING_RATE, 1 / habit.seen)
+  habit.extraInput = habit.extraInput + weight * (typical.input - request.newTokens - habit.extraInput)
+  habit.output = habit.output + weight * (typical.output - habit.output)
   governor.habits[request.kind] = habit
 end
 
@@ -228,6 +233,8 @@ local function releaseTicket(run, report)
     R('ZREM', P .. 'pool', run.id)
     R('HDEL', P .. 'r:' .. run.id, 'reply')
     run.replied = nil
+    -- A reply that was delivered and never read was paid for all the same.
+    for name, amount in pairs(batch and not report and ticket.spent or {}) do batch[name] = batch[name] + amount end
   elseif report then
     settleWithGovernor(ticket, report)
   end

@@ -216,6 +216,7 @@ function ops.deliver(args, payload)
     local run, answer = askerOf(shipment, result.index), payload()
     local wasOpen = R('HDEL', shipmentKey(args.id), result.index) == 1
     if run then
+      run.ticket.spent = result.spent
       answerTurn(run, answer, result.isSetback)
     elseif wasOpen and batch and batch.generation == shipment.generation then
       for name, amount in pairs(result.spent or {}) do batch[name] = batch[name] + amount end
