@@ -1,3 +1,4 @@
+import { unescape as unescapeUrl } from 'node:querystring';
 import { fileURLToPath } from 'node:url';
 import type { Logger } from 'pino';
 import { z } from 'zod';
@@ -7,6 +8,8 @@ import { type Price, priceOf, unknownPriceProblem } from '../core/money.js';
 import type { ModelLimits } from '../core/pacing.js';
 import type { ModelSettings, RedisSettings } from '../core/services.js';
 import type { ReadyTool } from '../core/tool.js';
+import { withoutSecrets } from '../telemetry/logger.js';
+import { keepSecret } from '../telemetry/secrets.js';
 import { type ReadyAgent, resolveAgent } from './agent.js';
 import { checkOptions, count, duration, refuse } from './check.js';
 
@@ -68,14 +71,14 @@ const configOptions = z.strictObject({
   agents: z.array(anyObject).optional(),
   redis: z.union([z.string(), anyObject], 'Expected a URL or ioredis options').optional(),
   namespace: z.string().regex(/^[\w.-]{1,64}$/, 'Use 1 to 64 letters, digits, "_", "." or "-"'),
-  anthropic: anyObject.optional(),
+  anthropic: z.looseObject({ maxRetries: z.int().nonnegative().optional(), timeout: duration.optional() }).optional(),
   retentionDays: z.number().positive().optional(),
   prices: z.record(z.string(), price).optional(),
   rateLimits: z.record(z.string(), modelLimits).optional(),
   waitForReplicas: z.int().nonnegative().optional(),
   recoveryMs: duration.min(500).optional(),
   unservedMs: duration.optional(),
-  logger: anyObject.optional(),
+  logger: z.custom((value) => isRecord(value) && 'child' in value, 'Expected a pino logger').optional(),
 });
 
 function collectTools(agents: ReadyAgent[]): Map<string, ReadyTool> {
@@ -98,11 +101,23 @@ function collectTools(agents: ReadyAgent[]): Map<string, ReadyTool> {
   return tools;
 }
 
+/** A tool can read these in any process, even one that calls no model or opens no Redis. */
+function keepSecretsOf({ anthropic, redis }: Partial<Config>): void {
+  const { ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, REDIS_URL } = process.env;
+  const { apiKey, authToken } = (anthropic ?? {}) as Record<string, unknown>;
+  const passwords = [redis, REDIS_URL].map((given) => {
+    if (typeof given !== 'string') return given && ('cluster' in given ? given.redisOptions : given)?.password;
+    return URL.canParse(given) && unescapeUrl(new URL(given).password);
+  });
+  for (const secret of [ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, apiKey, authToken, ...passwords]) keepSecret(secret);
+}
+
 /** Checks a config and fills in its defaults and the environment's. A client needs no agents. */
 export function resolveConfig(config: Partial<Config>): ReadyConfig {
   if (!isRecord(config as unknown)) refuse('Config', 'expected the object that defineConfig returns.');
   const namespace = config.namespace ?? (process.env.TURNMILL_NAMESPACE || 'default');
   checkOptions('Config', configOptions, { ...config, namespace });
+  keepSecretsOf(config);
   const logLevel = process.env.LOG_LEVEL?.toLowerCase();
   if (logLevel && !LOG_LEVELS.includes(logLevel)) refuse('LOG_LEVEL', `set it to one of ${LOG_LEVELS.join(', ')}.`);
   const agents = new Map<string, ReadyAgent>();
@@ -115,6 +130,7 @@ export function resolveConfig(config: Partial<Config>): ReadyConfig {
   }
   return {
     ...config,
+    logger: config.logger && withoutSecrets(config.logger),
     agents,
     tools: collectTools([...agents.values()]),
     redis: config.redis ?? (process.env.REDIS_URL || undefined),

@@ -1,5 +1,6 @@
-import type { AgentSnapshot } from '../core/agent.js';
+import type { AgentSnapshot, RunAgent } from '../core/agent.js';
 import { isRecord } from '../core/input.js';
+import { MAX_BREAKPOINTS } from '../core/request.js';
 
 const NO_FORCED_TOOLS = /claude-((fable|mythos)-5-[12]|(opus|sonnet)-5-5)(?!\d)/;
 const REFUSED_THINKING: Record<string, { models: RegExp; instead: string }> = {
@@ -27,13 +28,15 @@ const REFUSED_PARAMS: Record<string, string> = {
   top_k: NO_SAMPLING,
 };
 
-function thinkingProblem({ model, maxTokens, params: { thinking } }: AgentSnapshot): string | undefined {
+function thinkingProblem({ model, maxTokens, params: { thinking, betas } }: AgentSnapshot): string | undefined {
   if (!isRecord(thinking)) return undefined;
   const rule = REFUSED_THINKING[String(thinking.type)];
   if (rule?.models.test(model))
     return `params.thinking: ${model} refuses the type '${thinking.type}'. ${rule.instead}.`;
   const budget = Number(thinking.budget_tokens);
-  if (thinking.type !== 'enabled' || (budget >= 1024 && budget < maxTokens)) return undefined;
+  // Interleaved thinking spreads its budget over a whole turn of calls.
+  const fits = budget < maxTokens || String(betas).includes('interleaved-thinking');
+  if (thinking.type !== 'enabled' || (budget >= 1024 && fits)) return undefined;
   return `params.thinking.budget_tokens must be at least 1024 and below maxTokens (${maxTokens}).`;
 }
 
@@ -52,8 +55,24 @@ function choiceProblem({ model, tools, toolChoice, params: { thinking } }: Agent
   return `toolChoice: a tool cannot be forced while params.thinking is enabled. ${wayOut}, or remove thinking.`;
 }
 
+function prefixProblem({
+  tools,
+  system,
+  params,
+  runSystem = [],
+}: AgentSnapshot & Partial<RunAgent>): string | undefined {
+  const marks = [...tools, ...system, ...runSystem, params].filter((holder) => holder.cache_control).length;
+  if (marks > MAX_BREAKPOINTS) {
+    return `cache_control is set ${marks} times in tools, system and params, and the API allows ${MAX_BREAKPOINTS}. Remove some.`;
+  }
+  if (tools.length === 0 || !tools.every((tool) => tool.defer_loading)) return undefined;
+  return 'tools: every tool has defer_loading, so the model could find none. Add a tool search tool without it.';
+}
+
 /** Why the API would refuse every request of this agent, if it would. A model that is not known here passes. */
 export function requestProblem(agent: AgentSnapshot): string | undefined {
   const refused = Object.keys(REFUSED_PARAMS).find((name) => agent.params[name] !== undefined);
-  return refused ? `params.${refused}: ${REFUSED_PARAMS[refused]}.` : (thinkingProblem(agent) ?? choiceProblem(agent));
+  return refused
+    ? `params.${refused}: ${REFUSED_PARAMS[refused]}.`
+    : (thinkingProblem(agent) ?? choiceProblem(agent) ?? prefixProblem(agent));
 }

@@ -1,9 +1,7 @@
-import { z } from 'zod';
 import { isRecord } from '../core/input.js';
 import type { ApiTool } from '../core/tool.js';
 import { refuse } from './check.js';
-
-type Schema = Record<string, unknown>;
+import type { Schema } from './json-schema.js';
 
 const STRICT_LIMITS = { tools: 20, optional: 24, unions: 16 };
 const NOT_IN_STRICT = [
@@ -16,35 +14,6 @@ const NOT_IN_STRICT = [
   'maxLength',
   'maxItems',
 ];
-const INSTEAD: Record<string, string> = {
-  date: 'z.iso.datetime()',
-  bigint: 'z.string()',
-  map: 'z.record()',
-  set: 'z.array()',
-  undefined: '.optional()',
-  void: '.optional()',
-  symbol: 'z.string()',
-  nan: 'z.number()',
-  function: 'a JSON type',
-  custom: 'a JSON type with .refine()',
-  transform: 'a JSON type before .transform()',
-};
-
-/** The JSON Schema of what the model must send, before defaults and transforms. */
-export function toJsonSchema(subject: string, field: string, schema: z.ZodType): Schema {
-  const { $schema: _dialect, ...json } = z.toJSONSchema(schema, {
-    io: 'input',
-    unrepresentable: 'any',
-    override({ zodSchema, jsonSchema, path }) {
-      const { type } = zodSchema._zod.def;
-      // z.preprocess() starts with a transform, and is described by what follows it.
-      if (!Object.hasOwn(INSTEAD, type) || jsonSchema.type !== undefined) return;
-      const where = [field, ...path.filter((part) => part !== 'properties')].join('.');
-      refuse(subject, `${where} is a ${type}, which JSON cannot carry. Use ${INSTEAD[type]}.`);
-    },
-  });
-  return json;
-}
 
 function* nodesOf(schema: unknown, path: string): Generator<[Schema, string]> {
   if (!isRecord(schema)) return;

@@ -1,10 +1,13 @@
 import type { BetaRunnableTool } from '@anthropic-ai/sdk/lib/tools/BetaRunnableTool';
-import type { BetaToolUseBlock } from '@anthropic-ai/sdk/resources/beta/messages/messages';
+import { BETA_CLIENT_TOOL_UNION_KEYS, type BetaToolUseBlock } from '@anthropic-ai/sdk/resources/beta/messages/messages';
 import { z } from 'zod';
 import { isRecord } from '../core/input.js';
 import type { ApiTool, ReadyTool, Tool, ToolOptions } from '../core/tool.js';
 import { apiName, callback, checkOptions, count, duration, refuse } from './check.js';
-import { checkInputSchema, tighten, toJsonSchema } from './schema.js';
+import { toJsonSchema } from './json-schema.js';
+import { checkInputSchema, tighten } from './schema.js';
+
+const API_FIELDS: readonly string[] = BETA_CLIENT_TOOL_UNION_KEYS;
 
 const runOptions = z.strictObject({
   idempotent: z.boolean().optional(),
@@ -58,11 +61,14 @@ function fromDefinition(subject: string, tool: Tool): ReadyTool {
 }
 
 function fromRunnable(subject: string, tool: BetaRunnableTool): ReadyTool {
-  checkOptions(subject, z.object({ name: apiName }), tool);
-  const api: ApiTool = Object.fromEntries(Object.entries(tool).filter(([, value]) => typeof value !== 'function'));
+  checkOptions(subject, z.object({ name: apiName, run: callback, ...runOptions.shape }), tool);
+  // Turnmill's options may be spread into an SDK tool. The API refuses them, as it does any field it does not know.
+  const fields = Object.entries(tool);
+  const options: ToolOptions = Object.fromEntries(fields.filter(([name]) => Object.hasOwn(runOptions.shape, name)));
+  const api: ApiTool = Object.fromEntries(fields.filter(([name]) => API_FIELDS.includes(name)));
   if ((api.type ?? 'custom') === 'custom') checkInputSchema(subject, api);
   return {
-    ...withDefaults(subject, { close: tool.close?.bind(tool) }),
+    ...withDefaults(subject, { ...options, close: tool.close?.bind(tool) }),
     name: tool.name,
     api,
     parse: (raw) => (tool.parse ? tool.parse(raw) : raw),

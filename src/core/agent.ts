@@ -6,7 +6,7 @@ import type {
   MessageCreateParamsBase,
 } from '@anthropic-ai/sdk/resources/beta/messages/messages';
 import type { Model } from '@anthropic-ai/sdk/resources/messages/messages';
-import type { Json } from './json.js';
+import type { AsJson, Json } from './json.js';
 import type { ApiTool, Tool } from './tool.js';
 
 type OwnedParams = 'model' | 'messages' | 'system' | 'tools' | 'tool_choice' | 'max_tokens' | 'stream';
@@ -42,7 +42,9 @@ export interface Agent<Name extends string = string, Tools extends readonly Agen
   params?: AgentParams;
 }
 
-type EndingOutput<T> = T extends { endsRun: true; run(...args: never[]): infer Output } ? Awaited<Output> : never;
+type EndingOutput<T> = T extends { endsRun: true; run(...args: never[]): infer Output }
+  ? AsJson<Awaited<Output>>
+  : never;
 
 /** The type of `output` in the results of an agent's runs. */
 export type OutputOf<A> =

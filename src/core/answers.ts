@@ -1,6 +1,7 @@
 import type { BetaToolResultBlockParam, BetaToolUseBlock } from '@anthropic-ai/sdk/resources/beta/messages/messages';
 import { fitResults } from './excerpt.js';
 import { digest } from './json.js';
+import { fitMedia } from './media.js';
 import { contentOf, type ResultContent, type Settled } from './outcome.js';
 import type { Progress, Run } from './run.js';
 import { type CallRecord, openCallsOf, type ResultsEntry } from './transcript.js';
@@ -13,9 +14,10 @@ interface Answered {
   settled: Settled;
 }
 
-function resultsEntry({ agent }: Run, answered: Answered[]): ResultsEntry {
+function resultsEntry(run: Run, answered: Answered[]): ResultsEntry {
+  const { agent } = run;
   const whole = answered.map(({ call, settled }) => contentOf(settled, call.name));
-  const fitted = fitResults(whole, agent.maxResultChars, agent.maxTurnResultChars);
+  const fitted = fitMedia(run, fitResults(whole, agent.maxResultChars, agent.maxTurnResultChars));
   const entry: ResultsEntry = { kind: 'results', content: [], calls: [] };
   for (const [index, { call, settled }] of answered.entries()) {
     const { outcome, ...times } = settled;
@@ -31,9 +33,12 @@ function resultsEntry({ agent }: Run, answered: Answered[]): ResultsEntry {
   return entry;
 }
 
-/** Counts, for each tool and input, the turns in which it has failed since it last succeeded. */
+/**
+ * Counts, for each tool and input, the turns in which it has failed. A turn without a failure starts the count afresh:
+ * to run the same failing tests after each edit is progress.
+ */
 function trackFailures(before: Progress['failing'], answered: Answered[]): Pick<Progress, 'failing' | 'ending'> {
-  if (!before && answered.every(({ settled }) => !settled.outcome.error)) return {};
+  if (answered.every(({ settled }) => !settled.outcome.error)) return {};
   const failing = new Map(Object.entries(before ?? {}));
   let ending: Progress['ending'];
   for (const { call, settled } of answered) {

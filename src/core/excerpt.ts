@@ -1,7 +1,4 @@
-import { LIMITS } from './limits.js';
 import type { ResultContent } from './outcome.js';
-
-type ResultBlock = Exclude<ResultContent, string>[number];
 
 /** Keeps the start and the end, where errors and totals tend to be, in `room` characters with the mark. */
 export function cutText(text: string, room: number): string {
@@ -48,20 +45,5 @@ export function cutContent(content: ResultContent, room: number): ResultContent 
 export function fitResults(contents: ResultContent[], eachChars: number, turnChars: number): ResultContent[] {
   const sizes = contents.map((content) => Math.min(eachChars, sum(textSizes(content))));
   const room = Math.min(eachChars, fairShare(sizes, turnChars));
-  let mediaRoom: number = LIMITS.mediaBytesPerTurn;
-  const fitMedia = (block: ResultBlock): ResultBlock => {
-    if (block.type === 'text') return block;
-    const bytes = JSON.stringify(block).length;
-    if (bytes > mediaRoom) {
-      return { type: 'text', text: `[A ${block.type} of ${bytes} bytes is left out: it does not fit in one request.]` };
-    }
-    mediaRoom -= bytes;
-    return block;
-  };
-  return contents.map((content) => {
-    const cut = cutContent(content, room);
-    if (typeof cut === 'string') return cut;
-    const fitted = cut.map(fitMedia);
-    return fitted.every((block, index) => block === cut[index]) ? cut : fitted;
-  });
+  return contents.map((content) => cutContent(content, room));
 }

@@ -2,6 +2,23 @@ import { createHash } from 'node:crypto';
 
 export type Json = null | boolean | number | string | Json[] | { [key: string]: Json };
 
+/** A tool's value as it is stored: a date or a BigInt is text, a set a list, and a map an object or its entries. */
+export type AsJson<T> = unknown extends T
+  ? Json
+  : T extends Json
+    ? T
+    : T extends bigint | ArrayBuffer | ArrayBufferView
+      ? string
+      : T extends { toJSON(): infer Written }
+        ? Written
+        : T extends ReadonlySet<infer Item>
+          ? AsJson<Item>[]
+          : T extends ReadonlyMap<infer Key, infer Value>
+            ? Key extends string
+              ? Record<Key, AsJson<Value>>
+              : [AsJson<Key>, AsJson<Value>][]
+            : { [Field in keyof T]: AsJson<T[Field]> };
+
 /** 128 bits of SHA-256, safe in any key, file name or header. */
 export function digest(text: string): string {
   return createHash('sha256').update(text).digest('hex').slice(0, 32);

@@ -6,7 +6,7 @@ export const LIMITS = {
   inputBytes: 30 * MB,
   contextBytes: MB,
   storedResultChars: 10 * MB,
-  mediaBytesPerTurn: 24 * MB,
+  mediaBytesPerRun: 24 * MB,
   callsPerTurn: 1000,
   nesting: 200,
   batchRows: 2_000_000,

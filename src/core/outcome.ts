@@ -1,7 +1,8 @@
 import type { BetaToolResultContentBlockParam } from '@anthropic-ai/sdk/resources/beta/messages/messages';
 import type { Json } from './json.js';
 
-export type ResultContent = string | BetaToolResultContentBlockParam[];
+export type ResultBlock = BetaToolResultContentBlockParam;
+export type ResultContent = string | ResultBlock[];
 
 /** The tool, or Turnmill in its place, had something to say. */
 export interface Answer {

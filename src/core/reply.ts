@@ -60,7 +60,8 @@ function isEmpty(content: Block[]): boolean {
 function judgeCutReply(run: Run, content: Block[]): Verdict {
   const limit = maxTokensOf(run);
   const raised = Math.min(limit * 2, MAX_RAISED_TOKENS);
-  if (toolUsesOf(content).length > 0 && !run.progress.raisedMaxTokens && raised > limit) {
+  const mayRaise = !run.progress.raisedMaxTokens && raised > limit && run.progress.turns + 1 < run.agent.maxTurns;
+  if (toolUsesOf(content).length > 0 && mayRaise) {
     return { raisedMaxTokens: raised };
   }
   return fail('max_tokens', `The reply was cut off at ${limit} tokens. Raise the agent's maxTokens.`);
@@ -105,13 +106,21 @@ function judge(run: Run, reply: BetaMessage, content: Block[]): Verdict {
   }
 }
 
-/** The answer so far. A paused reply and its continuation are one answer. */
-function textAfter(run: Run, entry: ReplyEntry): string {
+/** The answer so far. A paused reply and its continuations are one answer. Cut-off text is shown only by a failure. */
+function textAfter({ entries, progress }: Run, entry: ReplyEntry, ends: boolean): string {
   const text = textOf(entry.content);
-  if (!text.trim() || (entry.discarded && entry.stopReason !== 'max_tokens')) return run.progress.text;
-  const previous = run.entries.at(-1);
-  const continues = previous?.kind === 'reply' && !previous.discarded && textOf(previous.content).trim() !== '';
-  return continues ? run.progress.text + text : text;
+  if (!text.trim() || (entry.discarded && !(ends && entry.stopReason === 'max_tokens'))) return progress.text;
+  const paused = entries.slice(entries.findLastIndex(({ kind }) => kind !== 'reply') + 1) as ReplyEntry[];
+  return paused.map(({ content, discarded }) => (discarded ? '' : textOf(content))).join('') + text;
+}
+
+/** The API runs a server tool itself, so no outcome of Turnmill's would ever relax a choice that forces one. */
+function meetsChoice({ agent: { toolChoice } }: Run, content: Block[]): boolean {
+  return content.some(
+    (block) =>
+      (block.type === 'server_tool_use' || block.type === 'mcp_tool_use') &&
+      (toolChoice.type === 'any' || (toolChoice.type === 'tool' && toolChoice.name === block.name)),
+  );
 }
 
 export function withReply(run: Run, reply: BetaMessage, startedAt: number, endedAt: number): Run {
@@ -135,7 +144,8 @@ export function withReply(run: Run, reply: BetaMessage, startedAt: number, ended
       ...verdict,
       totals: { ...withBill(progress.totals, bill), turns: progress.totals.turns + 1 },
       turns: progress.turns + 1,
-      text: textAfter(run, entry),
+      text: textAfter(run, entry, verdict.ending !== undefined),
+      choiceMet: (keep && meetsChoice(run, content)) || progress.choiceMet,
       container: reply.container?.id ?? progress.container,
       context: { tokens: inputTokens + outputTokens + cacheReadTokens + cacheWriteTokens, entries: entries.length },
       setbacks: undefined,

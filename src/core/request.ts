@@ -9,7 +9,7 @@ import { messagesOf } from './transcript.js';
 
 export type ModelRequest = Omit<MessageCreateParamsBase, 'stream' | 'messages'> & { messages: Message[] };
 
-const MAX_BREAKPOINTS = 4;
+export const MAX_BREAKPOINTS = 4;
 const LOOK_BACK_BLOCKS = 20;
 
 export function maxTokensOf({ agent, progress }: Run): number {
@@ -54,7 +54,7 @@ function addBreakpoints(request: ModelRequest, run: Run, ttl: '5m' | '1h'): void
   let room = MAX_BREAKPOINTS - given.length;
 
   // A one-shot prompt is never read again, so writing it to the cache would only cost more.
-  const oneShot = agent.tools.length === 0 && agent.system.length > 0 && request.messages.length === 1;
+  const oneShot = agent.tools.length === 0 && request.messages.length === 1;
   if (!oneShot && !request.cache_control && room-- > 0) request.cache_control = mark;
 
   if (room-- <= 0) return;
@@ -65,9 +65,9 @@ function addBreakpoints(request: ModelRequest, run: Run, ttl: '5m' | '1h'): void
     if (tool) request.tools = request.tools?.with(last, { ...tool, cache_control: mark });
   }
 
-  const previousEnd = request.messages.length - 3;
+  const previousEnd = request.messages.findLastIndex(({ role }) => role === 'assistant') - 1;
   const previous = request.messages[previousEnd];
-  const added = request.messages.slice(-2).reduce((count, message) => count + blocksOf(message).length, 0);
+  const added = request.messages.slice(previousEnd + 1).reduce((count, message) => count + blocksOf(message).length, 0);
   if (room > 0 && previous?.role === 'user' && added >= LOOK_BACK_BLOCKS) {
     request.messages[previousEnd] = { role: 'user', content: markLast(blocksOf(previous), mark) } as Message;
   }

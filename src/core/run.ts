@@ -45,7 +45,7 @@ export interface Progress {
   context?: { tokens: number; entries: number };
   choiceMet?: true;
   raisedMaxTokens?: number;
-  /** How often each call, by tool and input, has failed since it last succeeded. */
+  /** How often each call, by tool and input, has failed since the last turn without a failure. */
   failing?: Record<string, number>;
   /** Model calls that have failed in a row. */
   setbacks?: { failures: number; throttles: number; halts: number };

@@ -44,9 +44,14 @@ export async function callModel(model: Model, request: ModelRequest, options: Ca
       .withResponse();
     allowance = allowanceOf(response.headers);
     if (options.stream) {
-      for await (const event of data as Exclude<typeof data, BetaMessage>) {
-        idle?.refresh();
-        builder.add(event);
+      try {
+        for await (const event of data as Exclude<typeof data, BetaMessage>) {
+          idle?.refresh();
+          builder.add(event);
+        }
+      } catch (error) {
+        // A whole reply is paid for, however its connection ends.
+        if (!builder.stopped) throw error;
       }
     }
     const reply = options.stream ? builder.finish() : (data as BetaMessage);

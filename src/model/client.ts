@@ -30,7 +30,9 @@ export function createModel(settings: ModelSettings = {}): Model {
   const client = 'beta' in settings ? (settings as unknown as Anthropic) : createClient(settings);
   keepSecret(client.apiKey);
   keepSecret(client.authToken);
-  return { client, maxRetries: options.maxRetries ?? DEFAULT_RETRIES, timeoutMs: options.timeout };
+  // A ready-made client does not say whether its timeout was chosen, unless it differs from the SDK's own.
+  const timeoutMs = options.timeout ?? (client.timeout === Anthropic.DEFAULT_TIMEOUT ? undefined : client.timeout);
+  return { client, maxRetries: options.maxRetries ?? DEFAULT_RETRIES, timeoutMs };
 }
 
 /** Refuses a client that has no credentials at all. Whether they are good only the API can say. */

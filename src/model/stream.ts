@@ -13,7 +13,7 @@ function assignPresent(target: object, source: object): void {
 export class ReplyBuilder {
   /** As much as has arrived. */
   message: BetaMessage | undefined;
-  private stopped = false;
+  stopped = false;
   private readonly inputs = new Map<number, string>();
 
   constructor(private readonly onText: (text: string) => void) {}

@@ -5,9 +5,7 @@ import { messageOf } from '../core/errors.js';
 import { cutContent } from '../core/excerpt.js';
 import { isRecord } from '../core/input.js';
 import { LIMITS } from '../core/limits.js';
-import type { Answer, ResultContent } from '../core/outcome.js';
-
-type ResultBlock = Exclude<ResultContent, string>[number];
+import type { Answer, ResultBlock, ResultContent } from '../core/outcome.js';
 
 const NO_OUTPUT = '(The tool returned no output.)';
 const MAX_IMAGE_BASE64 = 10 * 1024 * 1024;
@@ -21,45 +19,77 @@ const IMAGE_TYPES: Record<string, string> = {
 
 const stringify = configure({ deterministic: false, maximumDepth: LIMITS.nesting });
 
-/** Shows what JSON would drop or bloat. A BigInt becomes text, so that whoever parses it loses no digits. */
-function replacer(this: unknown, key: string, value: unknown): unknown {
-  const original = (this as Record<string, unknown>)[key];
-  if (ArrayBuffer.isView(original) || original instanceof ArrayBuffer)
-    return `[${original.byteLength} bytes of binary data]`;
-  if (typeof value === 'bigint' || (typeof value === 'number' && !Number.isFinite(value))) return String(value);
+/** Shows what JSON would drop. */
+function toPlain(value: object): object {
   if (value instanceof Set) return [...value];
-  if (value instanceof Map)
+  if (value instanceof Map) {
     return [...value.keys()].every((name) => typeof name === 'string') ? Object.fromEntries(value) : [...value];
-  if (value instanceof Error) return { ...value, name: value.name, message: value.message };
-  return value;
+  }
+  return value instanceof Error ? { ...value, name: value.name, message: value.message } : value;
 }
 
-export function toJsonText(value: unknown): string | undefined {
-  return stringify(value, replacer);
+/** A BigInt becomes text, so that whoever parses it loses no digits. */
+export function toJsonText(root: unknown): string | undefined {
+  // A cycle is found by identity, so a value must convert to the same object each time.
+  const converted = new Map<object, object>();
+  // A few objects that all refer to each other have more paths than could ever be written out.
+  let room = 2 * LIMITS.storedResultChars;
+  return stringify(root, function (this: unknown, key, value: unknown) {
+    room -= Array.isArray(this) ? 2 : key.length + 4;
+    const original = (this as Record<string, unknown>)[key];
+    if (ArrayBuffer.isView(original) || original instanceof ArrayBuffer) {
+      return `[${original.byteLength} bytes of binary data]`;
+    }
+    if (typeof value === 'bigint' || (typeof value === 'number' && !Number.isFinite(value))) return String(value);
+    if (typeof value === 'string') room -= value.length;
+    if (typeof value !== 'object' || value === null) return value;
+    if (room < 0) return '[Too large]';
+    const plain = converted.get(value) ?? toPlain(value);
+    if (plain !== value) converted.set(value, plain);
+    return plain;
+  });
 }
 
-const any = z.unknown().optional();
-const source = z.union([
-  z.strictObject({ type: z.enum(['base64', 'text']), media_type: z.string(), data: z.string() }),
-  z.strictObject({ type: z.literal('url'), url: z.string() }),
+const mark = { cache_control: z.unknown().optional() };
+const label = z.string().nullish();
+const cited = { citations: z.looseObject({}).nullish(), ...mark };
+const textBlock = z.strictObject({
+  type: z.literal('text'),
+  text: z.string(),
+  citations: z.array(z.looseObject({ type: z.string() })).nullish(),
+  ...mark,
+});
+const passages = z.array(textBlock.extend({ text: z.string().regex(/\S/) })).min(1);
+const sources = [
+  z.strictObject({ type: z.literal('base64'), media_type: z.string(), data: z.string() }),
+  z.strictObject({ type: z.literal('url'), url: z.url({ protocol: /^https?$/ }) }),
   z.strictObject({ type: z.literal('file'), file_id: z.string() }),
-  z.strictObject({ type: z.literal('content'), content: z.union([z.string(), z.array(z.unknown())]) }),
+] as const;
+const image = z.strictObject({
+  type: z.literal('image'),
+  source: z.union(sources),
+  transformations: z.unknown().optional(),
+  ...mark,
+});
+const documentSource = z.union([
+  ...sources,
+  z.strictObject({ type: z.literal('text'), media_type: z.string(), data: z.string() }),
+  z.strictObject({ type: z.literal('content'), content: z.union([z.string(), z.array(z.union([textBlock, image]))]) }),
 ]);
-const shared = { cache_control: any, citations: any };
 /** Strict, so that a list of records that merely have a `type` stays data. */
 const blocks = z.array(
   z.discriminatedUnion('type', [
-    z.strictObject({ type: z.literal('text'), text: z.string(), ...shared }),
-    z.strictObject({ type: z.literal('image'), source, transformations: any, cache_control: any }),
-    z.strictObject({ type: z.literal('document'), source, title: any, context: any, ...shared }),
+    textBlock,
+    image,
+    z.strictObject({ type: z.literal('document'), source: documentSource, title: label, context: label, ...cited }),
     z.strictObject({
       type: z.literal('search_result'),
       source: z.string(),
       title: z.string(),
-      content: z.array(z.unknown()),
-      ...shared,
+      content: passages,
+      ...cited,
     }),
-    z.strictObject({ type: z.literal('tool_reference'), tool_name: z.string(), cache_control: any }),
+    z.strictObject({ type: z.literal('tool_reference'), tool_name: z.string(), ...mark }),
   ]),
 );
 
@@ -68,9 +98,11 @@ function asBlocks(value: unknown): ResultBlock[] | undefined {
   return isRecord(list[0]) && 'type' in list[0] && blocks.safeParse(list).success ? list : undefined;
 }
 
+const decode = (data: string): Buffer => Buffer.from(data.replace(/^data:[^,]*,/, ''), 'base64');
+
 /** The API refuses an image whose bytes are not of the type that it claims, so the bytes decide. */
 function checkImage(data: string): { media_type: string; data: string } {
-  const bytes = Buffer.from(data.replace(/^data:[^,]*,/, ''), 'base64');
+  const bytes = decode(data);
   const { type = '', width = 0, height = 0 } = imageMeta(bytes);
   const clean = bytes.toString('base64');
   const media_type = IMAGE_TYPES[type];
@@ -84,10 +116,14 @@ function cleanBlock({ cache_control: _refusedInsideResults, ...block }: ResultBl
   if (block.type === 'image' && block.source.type === 'base64') {
     return { ...block, source: { type: 'base64', ...checkImage(block.source.data) } } as ResultBlock;
   }
-  if (block.type === 'document' && block.source.type === 'base64' && block.source.media_type !== 'application/pdf') {
-    throw new Error('a document in base64 must be a PDF');
+  if (block.type === 'document' && block.source.type === 'base64') {
+    const bytes = decode(block.source.data);
+    if (!bytes.subarray(0, 1024).includes('%PDF-')) throw new Error('a document in base64 must be a PDF');
+    block.source = { type: 'base64', media_type: 'application/pdf', data: bytes.toString('base64') };
+  } else if (block.type === 'document' && block.source.type === 'text') {
+    block.source = { ...block.source, media_type: 'text/plain' };
   }
-  if (block.type !== 'text' && JSON.stringify(block).length > LIMITS.mediaBytesPerTurn) {
+  if (block.type !== 'text' && JSON.stringify(block).length > LIMITS.mediaBytesPerRun) {
     throw new Error(`the ${block.type} is larger than a request may be`);
   }
   return block as ResultBlock;
@@ -96,8 +132,8 @@ function cleanBlock({ cache_control: _refusedInsideResults, ...block }: ResultBl
 function contentOf(value: unknown): ResultContent {
   const given = asBlocks(value)?.filter((block) => block.type !== 'text' || block.text.trim() !== '');
   if (given) return given.length > 0 ? given.map(cleanBlock) : NO_OUTPUT;
-  const text = typeof value === 'string' ? value : toJsonText(value);
-  return text?.trim() ? text : NO_OUTPUT;
+  const written = typeof value === 'string' ? value : toJsonText(value);
+  return written?.trim() ? written : NO_OUTPUT;
 }
 
 /** Whatever a tool returned, as content that the API accepts. The tool has run, so this never asks for another try. */

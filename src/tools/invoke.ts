@@ -18,18 +18,34 @@ export type Verdict = Answer | Later;
 export type Invoke = (call: ToolCall, context: ToolContext) => Promise<Verdict>;
 
 const MAX_ISSUES = 20;
+const MAX_ISSUE_CHARS = 2000;
 const MAX_PAUSE_MS = 3_600_000;
+
+/** Of a union, zod says only "Invalid input". What each alternative lacks is what the model can act on. */
+function describeIssue(issue: z.core.$ZodIssue, parent: PropertyKey[] = []): string {
+  const path = [...parent, ...(issue.path ?? [])];
+  const alternatives = issue.code === 'invalid_union' ? (issue.errors ?? []) : [];
+  const reasons = alternatives.map((issues) =>
+    issues
+      .slice(0, MAX_ISSUES)
+      .map((inner) => describeIssue(inner, path))
+      .join(', '),
+  );
+  const detail = reasons.length > 0 ? `. Fix one of: ${reasons.join('; or ')}` : '';
+  return `${z.core.toDotPath(path) || 'input'}: ${issue.message}${detail}`.slice(0, MAX_ISSUE_CHARS);
+}
 
 function invalidInput(tool: ReadyTool, error: unknown): Answer {
   const { issues } = (error ?? {}) as Partial<z.ZodError>;
   const problems = Array.isArray(issues)
-    ? issues.slice(0, MAX_ISSUES).map(({ path, message }) => `- ${z.core.toDotPath(path ?? []) || 'input'}: ${message}`)
-    : [`- ${scrub(messageOf(error))}`];
+    ? issues.slice(0, MAX_ISSUES).map((issue) => describeIssue(issue))
+    : [messageOf(error)];
   const content = [`Invalid input for ${tool.name}, so it was not run. Correct this and call it again:`, ...problems];
-  return { error: 'invalid_input', content: content.join('\n') };
+  return { error: 'invalid_input', content: scrub(content.join('\n- ')) };
 }
 
 function describe(thrown: unknown): string {
+  if (Array.isArray(thrown)) return toJsonText(thrown) ?? '';
   if (!isRecord(thrown)) return thrown === undefined || thrown === null ? '' : String(thrown);
   if (typeof thrown.message !== 'string') return toJsonText(thrown) ?? '';
   // "fetch failed" says nothing without its cause.
@@ -40,7 +56,7 @@ function describe(thrown: unknown): string {
 /** Errors are known by name, because a tool may use its own copy of the SDK or of Turnmill. */
 function verdictOf(thrown: unknown): Verdict {
   if (isRecord(thrown) && thrown.name === 'ToolError') {
-    return { error: 'rejected', content: toErrorText(thrown.content ?? thrown.message) };
+    return { error: 'rejected', content: scrub(toErrorText(thrown.content ?? thrown.message)) };
   }
   if (isRecord(thrown) && thrown.name === 'RetryLater') {
     const pauseMs = Math.ceil(Math.min(MAX_PAUSE_MS, Math.max(10, Number(thrown.afterMs) || 0)));
@@ -62,7 +78,11 @@ export function invokeHere(tool: ReadyTool): Invoke {
     } catch (thrown) {
       try {
         const verdict = verdictOf(thrown);
-        if ('error' in verdict && verdict.error === 'threw') context.log.debug({ err: thrown }, 'The tool threw');
+        if ('error' in verdict && verdict.error === 'threw') {
+          // Only the stack: an HTTP client's error carries its request, with keys that Turnmill cannot know.
+          const stack = thrown instanceof Error ? scrub(String(thrown.stack)) : verdict.content;
+          context.log.debug({ stack }, 'The tool threw');
+        }
         return verdict;
       } catch {
         return { error: 'threw', content: toErrorText('') };
