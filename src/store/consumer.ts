@@ -29,6 +29,7 @@ const MAX_TAKE = 128;
 /** A take is sized to hold the event loop for about this long, so that a tool which computes leaves jobs for others. */
 const TAKE_BUDGET_MS = 50;
 const IDLE_SECONDS = 2;
+const RECONNECT_MS = 500;
 
 /** BullMQ's worker without its fetch loop, which takes one job a round trip. It keeps the locks and finds stalled jobs. */
 class LockKeeper extends Worker {
@@ -46,7 +47,7 @@ class LockKeeper extends Worker {
 
 /** Works one BullMQ queue, taking as many jobs in one round trip as it has slots free. */
 export class Consumer<Work extends { job?: string }> {
-  private readonly keeper: LockKeeper;
+  private keeper: LockKeeper;
   private readonly lockMs: number;
   private readonly running = new Set<Promise<void>>();
   private readonly stopping = new AbortController();
@@ -64,18 +65,7 @@ export class Consumer<Work extends { job?: string }> {
   ) {
     // A lock, and the up to three checks that it takes to find it gone, fit in the time promised.
     this.lockMs = Math.round(options.recoveryMs * 0.55);
-    this.keeper = new LockKeeper(options.queue, null, {
-      connection: store.connection as ConnectionOptions,
-      prefix: `${store.prefix}q`,
-      autorun: false,
-      lockDuration: this.lockMs,
-      stalledInterval: Math.round(options.recoveryMs * 0.12),
-      runRetryDelay: 500,
-      // Crashes are counted by step in the store, where BullMQ would count them for a job's whole life.
-      maxStalledCount: Number.MAX_SAFE_INTEGER,
-      skipVersionCheck: true,
-    });
-    this.keeper.on('error', (error) => store.log.debug({ queue: options.queue, reason: error.message }, 'Queue error'));
+    this.keeper = this.createKeeper();
   }
 
   get busy(): number {
@@ -87,8 +77,19 @@ export class Consumer<Work extends { job?: string }> {
   }
 
   async start(): Promise<void> {
-    await this.keeper.start();
-    void this.consume();
+    while (!this.stopping.signal.aborted) {
+      try {
+        await this.keeper.start();
+        return void this.consume();
+      } catch (error) {
+        // A refusal, as by an ACL, will not pass.
+        if ((error as Error).name === 'ReplyError') throw error;
+        // BullMQ never gets over a first connection that failed.
+        this.store.log.warn({ queue: this.options.queue, reason: messageOf(error) }, 'Waiting for Redis');
+        await Promise.allSettled([this.keeper.close(true), sleep(RECONNECT_MS)]);
+        if (!this.stopping.signal.aborted) this.keeper = this.createKeeper();
+      }
+    }
   }
 
   /** This process is adding a job. If nothing else is running here, the take travels with that write. */
@@ -108,6 +109,24 @@ export class Consumer<Work extends { job?: string }> {
 
   close(): Promise<void> {
     return this.keeper.close(true);
+  }
+
+  private createKeeper(): LockKeeper {
+    const { store, options } = this;
+    const keeper = new LockKeeper(options.queue, null, {
+      connection: store.connection as ConnectionOptions,
+      prefix: `${store.prefix}q`,
+      autorun: false,
+      lockDuration: this.lockMs,
+      stalledInterval: Math.round(options.recoveryMs * 0.12),
+      runRetryDelay: RECONNECT_MS,
+      // Crashes are counted by step in the store, where BullMQ would count them for a job's whole life.
+      maxStalledCount: Number.MAX_SAFE_INTEGER,
+      skipVersionCheck: true,
+    });
+    return keeper.on('error', (error) =>
+      store.log.debug({ queue: options.queue, reason: error.message }, 'Queue error'),
+    );
   }
 
   private async consume(): Promise<void> {

@@ -98,3 +98,46 @@ test('a worker that is stopped past its grace hands back what is safe, and repor
   expect((await result).text).toMatch(/^again\n.*interrupted.*may have/);
   expect(starts).toBe(3);
 });
+
+test('work that outlives its lock in an outage stays with its living worker', async () => {
+  const { server, link, admin } = await ownRedis();
+  const { calls, run: held, open } = gate();
+  const answer = gate();
+  const [call, echo] = script;
+  const thinking = [(request) => (request.prompt === 'think' ? answer.run() : call(request)), echo];
+  const settings = { redis: link.url, recoveryMs: 4000 };
+  const { config, ask, model } = await startFleet({
+    script: thinking,
+    agent: { tools: [tool('a', held)] },
+    config: settings,
+  });
+  const results = Promise.all([ask('a'), ask('think')]);
+  await until(() => expect([calls.length, answer.calls.length]).toEqual([1, 1]));
+  const queues = ['tool-a', 'agent-agent'].map((name) => queueOf({ ...config, redis: server.url }, name));
+  const locks = () => admin.keys('*:lock');
+
+  link.cut('refuse');
+  await until(async () => expect(await locks()).toEqual([]));
+  link.cut();
+  await until(async () => {
+    for (const queue of queues) expect((await queue.getActive()).some((job) => job.attemptsStarted > 1)).toBe(true);
+  });
+  open();
+  answer.open();
+  expect((await results).map(({ text }) => text)).toEqual(['opened', 'opened']);
+  expect(model.requests).toHaveLength(3);
+});
+
+test('a worker that loses Redis while it starts waits for it', async () => {
+  const { link } = await ownRedis();
+  const setup = () => {
+    link.cut('refuse');
+    setTimeout(link.cut, 500);
+  };
+  const { ask } = await startFleet({
+    script,
+    agent: { tools: [tool('a', () => 'a', { setup })] },
+    config: { redis: link.url },
+  });
+  expect((await ask('a')).text).toBe('a');
+});

@@ -37,7 +37,10 @@ function ops.announce(args)
     elseif isNew then R('HDEL', meta, 'concurrency') end
   end
   for name, facts in pairs(args.agents) do R(isNew and 'HSET' or 'HSETNX', P .. 'agents', name, cjson.encode(facts)) end
-  if isNew then listQueues() end
+  if not isNew then return end
+  listQueues()
+  -- A pause that a new worker ends was the death of the others, and their jobs need not wait for them.
+  record(P .. 'pulse', 'sweeps', {}).at = now
 end
 
 function ops.retire(args)
@@ -67,6 +70,7 @@ local function inspect(run, unservedMs)
   local nextAt = now + math.min(MAX_CHECK_MS, math.max(CHECK_MS, (now - run.changedAt) / 2))
   for index = 0, run.calls - 1 do
     local call = pendingCall(run, index)
+    if call and (call.deadline or math.huge) <= now and spare(call, CHECK_MS) then call.deadline = now + CHECK_MS end
     if call and call.deadline and call.deadline <= now then
       failCall(run, index, call, 'interrupted')
     elseif call then
@@ -104,6 +108,7 @@ end
 
 -- Says whether more is due at once.
 function ops.sweep(args)
+  pulse().at = now
   local ids = due('due')
   for _, id in ipairs(ids) do
     local run = runOf(id)

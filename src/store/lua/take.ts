@@ -2,11 +2,37 @@
 export const take: string = /* lua */ `
 local MAX_TAKEN_BYTES = 8000000
 
+-- Every worker sweeps several times a second, so a pause in the sweeps means that none of them could write.
+local OUTAGE_MS, MAX_SPARED = 1000, 3
+
+local function pulse()
+  local sweeps = record(P .. 'pulse', 'sweeps', { at = now })
+  if now - sweeps.at > OUTAGE_MS then sweeps.at, sweeps.outageEndedAt = now, now end
+  return sweeps
+end
+
+-- Time that ran out in an outage says nothing of a run's or a call's holder, so it is given more. Only a few times,
+-- because a fleet that is always too busy to sweep must still get over a death.
+local function spare(held, withinMs)
+  if now - (pulse().outageEndedAt or 0) >= withinMs or (held.spared or 0) >= MAX_SPARED then return false end
+  held.spared = (held.spared or 0) + 1
+  return true
+end
+
+-- Gives the work, or true if the job has gone back to its holder.
 local function workFor(args, job, data)
   local run = runOf(data.runId)
-  if not args.tool then return run and run.job == job and acquire(run, args, job) end
-  local call = type(data.call) == 'number' and pendingCall(run, data.call)
-  return call and call.job == job and claimCall(run, data.call, call, args, job)
+  local call = args.tool and type(data.call) == 'number' and pendingCall(run, data.call)
+  local subject = call or not args.tool and run
+  if not subject or subject.job ~= job then return nil end
+  local holder = subject.token or subject.owner
+  if holder and holder ~= args.token and spare(subject, args.lockMs) then
+    R('SET', queuePrefix(args.queue) .. job .. ':lock', holder, 'PX', args.lockMs)
+    return true
+  end
+  subject.spared = nil
+  if call then return claimCall(run, data.call, call, args, job) end
+  return acquire(run, args, job)
 end
 
 local function waitBeforeTaking(args)
@@ -18,6 +44,7 @@ function ops.take(args)
   local work, jobs, bytes = {}, {}, 0
   local function begin(job, data)
     local item = workFor(args, job, data)
+    if item == true then return end
     if not item then return endJob(args.queue, job, args.token) end
     work[#work + 1], jobs[#jobs + 1], bytes = item, job, bytes + #item
   end
