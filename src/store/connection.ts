@@ -1,3 +1,4 @@
+import { isIP } from 'node:net';
 import { Cluster, Command, Redis, type RedisOptions } from 'ioredis';
 import { messageOf, TurnmillError } from '../core/errors.js';
 import type { RedisSettings } from '../core/services.js';
@@ -52,18 +53,27 @@ function optionsFor(patient: boolean): RedisOptions {
   };
 }
 
+/** Hosted services route by the name in the TLS greeting, and ioredis sends none. */
+function withServerName(redis: Redis): Redis {
+  const { tls, host, sentinels } = redis.options;
+  if (tls && host && !isIP(host) && !sentinels) redis.options.tls = { servername: host, ...(tls as object) };
+  return redis;
+}
+
 function create(settings: RedisSettings, patient: boolean): Connection {
   const own = optionsFor(patient);
   if (typeof settings === 'string') {
     checkUrl(settings);
-    return new Redis(settings, own);
+    return withServerName(new Redis(settings, own));
   }
   const { lazyConnect, maxRetriesPerRequest, commandTimeout } = own;
   const fixed = { lazyConnect, maxRetriesPerRequest, commandTimeout, enableOfflineQueue: true };
   if (settings.keyPrefix || ('cluster' in settings && settings.redisOptions?.keyPrefix)) {
     throw new TurnmillError('invalid_config', 'redis.keyPrefix is not supported. Use namespace.');
   }
-  if (!('cluster' in settings)) return new Redis({ ...own, failoverDetector: true, ...settings, ...fixed });
+  if (!('cluster' in settings)) {
+    return withServerName(new Redis({ ...own, failoverDetector: true, ...settings, ...fixed }));
+  }
   const { cluster, ...options } = settings;
   const { retryStrategy: _nodesDoNotRetry, ...nodeOptions } = own;
   const redisOptions = { ...nodeOptions, ...options.redisOptions, ...fixed };
@@ -75,6 +85,31 @@ function create(settings: RedisSettings, patient: boolean): Connection {
     commandTimeoutIncludesOfflineQueue: true,
     redisOptions,
   });
+}
+
+/**
+ * Makes a connection's duplicates end with it, for good. BullMQ revives a blocking connection that is closed during an
+ * outage, and that would keep the process alive.
+ */
+function ownDuplicates(connection: Redis): void {
+  const [duplicate, disconnect] = [connection.duplicate.bind(connection), connection.disconnect.bind(connection)];
+  const live = new Set<Redis>();
+  let isClosed = false;
+  connection.duplicate = ((...overrides: []) => {
+    const copy = duplicate(...overrides);
+    const connect = copy.connect.bind(copy);
+    copy.connect = async () => {
+      if (isClosed) throw new Error('Connection is closed.');
+      live.add(copy);
+      await connect();
+    };
+    return copy.on('end', () => live.delete(copy)).on('error', () => {});
+  }) as Redis['duplicate'];
+  connection.disconnect = (reconnect) => {
+    isClosed ||= !reconnect;
+    if (isClosed) for (const copy of live) copy.disconnect();
+    disconnect(reconnect);
+  };
 }
 
 /** The connection to the server that holds a namespace, as far as is known. */
@@ -106,6 +141,7 @@ export async function openConnection(settings: RedisSettings, patient: boolean):
   keepSecret((options as RedisOptions | undefined)?.sentinelPassword);
   // BullMQ adds listeners for each queue.
   connection.setMaxListeners(0);
+  ownDuplicates(connection as Redis);
   try {
     await new Promise<void>((resolve, reject) => {
       connection.on('error', reject).connect().then(resolve, reject);

@@ -7,6 +7,9 @@ export type ServerInfo = Partial<Record<string, string>>;
 
 const CLUSTER_NODE = 'is a node of a Cluster. In the config, write redis: { cluster: [{ host, port }] }.';
 
+/** Takes the rights that all work takes, so that a user who lacks them is refused now and does not wait for ever. */
+const READ_FORMAT = "redis.call('PUBLISH', KEYS[1], '') return redis.call('GET', KEYS[1])";
+
 /** The fields of INFO, from the server that holds the namespace. Empty where INFO is not allowed. */
 export async function serverInfo(connection: Connection, prefix: string): Promise<ServerInfo> {
   const text = await masterOf(connection, prefix)
@@ -36,7 +39,7 @@ export async function checkServer(connection: Connection, prefix: string): Promi
   const info = await serverInfo(connection, prefix);
   const fault = faultOf(info, connection instanceof Cluster);
   if (fault) refuse(fault);
-  const format = await connection.get(`${prefix}format`).catch((error: unknown) => {
+  const format = await connection.eval(READ_FORMAT, 1, `${prefix}format`).catch((error: unknown) => {
     if (messageOf(error).startsWith('MOVED')) refuse(CLUSTER_NODE);
     throw error;
   });

@@ -1,4 +1,7 @@
-import { expect, onTestFinished, test } from 'vitest';
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { join } from 'node:path';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { diagnose } from '../../src/local/doctor/index.js';
 import { addWorker, MODEL, newNamespace, rawRedis, startModel, tool } from '../support/fleet.js';
 import { freePort, hasRedisBinary, redisUrl, startRedis } from '../support/redis.js';
@@ -25,6 +28,20 @@ test('it names the agents and tools that nobody serves, and calls no model', asy
   expect(await finding(config, 'fleet')).toMatchObject({ level: 'ok', message: expect.stringContaining('Workers: 2') });
   expect(await finding(config, 'api_key')).toMatchObject({ level: 'ok' });
   expect(model.requests).toEqual([]);
+});
+
+test('credentials that would be exchanged for a token count, and are not sent', async () => {
+  let requests = 0;
+  const api = createServer((_, response) => response.writeHead(400).end(String(++requests))).listen(0, '127.0.0.1');
+  onTestFinished(() => void (api.close() && vi.unstubAllEnvs()));
+  await once(api, 'listening');
+  vi.stubEnv('ANTHROPIC_CONFIG_DIR', join(import.meta.dirname, 'no-profiles'));
+  const config = configFor(redisUrl(), { anthropic: { baseURL: `http://127.0.0.1:${api.address().port}` } });
+  expect(await finding(config, 'api_key')).toMatchObject({ level: 'advice', fix: expect.stringContaining('API_KEY') });
+
+  for (const name of ['FEDERATION_RULE_ID', 'ORGANIZATION_ID', 'IDENTITY_TOKEN']) vi.stubEnv(`ANTHROPIC_${name}`, 'x');
+  expect(await finding(config, 'api_key')).toMatchObject({ level: 'ok' });
+  expect(requests).toBe(0);
 });
 
 test('a model with no known price is advice, until the config has one', async () => {

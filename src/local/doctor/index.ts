@@ -18,17 +18,22 @@ function partsOf(error: unknown): [message: string, fix: string] {
   return [message, rest.join(' ')];
 }
 
-async function checkKey(config: ReadyConfig): Promise<Finding> {
-  const model = createModel(config.anthropic);
+async function checkKey({ anthropic = {}, redis }: ReadyConfig): Promise<Finding> {
+  const found = ok('api_key', 'There are credentials for the API. They were not tried.');
+  if ('beta' in anthropic) return ok('api_key', 'The config brings its own client, which was not tried.');
+  // Some credentials are exchanged for a token. That the SDK sets out to do so shows that it has them.
+  let wouldExchange = false;
+  const fetch = async (): Promise<never> => {
+    wouldExchange = true;
+    throw new Error('The doctor calls no API.');
+  };
   try {
-    // Credentials that are exchanged for a token would be sent to the API by the check.
-    if (!model.client.credentials) await checkCredentials(model);
-    return ok('api_key', 'The model client has credentials. They were not tried.');
+    await checkCredentials(createModel({ ...anthropic, fetch }));
+    return found;
   } catch (error) {
+    if (wouldExchange) return found;
     const [message, fix] = partsOf(error);
-    return config.redis
-      ? advice('api_key', `${message} Only coordinators need one.`, fix)
-      : problem('api_key', message, fix);
+    return redis ? advice('api_key', `${message} Only coordinators need one.`, fix) : problem('api_key', message, fix);
   }
 }
 
