@@ -55,8 +55,24 @@ local function noteIfComplete(batch)
   if complete then batch.paused = nil end
 end
 
+local THE_MODEL = 'the model'
+
+-- What a row made of an outage is no answer. It goes to the back of the queue, and on from its last turn. Its history
+-- only grows and no call is repeated for it: the model is told, and decides what is safe to call again.
+local function askAgain(batch, run)
+  if run.outage ~= THE_MODEL then
+    local text = 'The tool ' .. run.outage .. ' had an outage, and should work now. Use it again for what failed, after '
+      .. 'checking on anything that may have taken effect. Then give your whole answer, as if for the first time.'
+    R('RPUSH', P .. 'm:' .. run.id, cjson.encode({ kind = 'input', messages = { { role = 'user', content = text } } }))
+  end
+  reopen(run)
+  run.outage = nil
+  R('RPUSH', P .. 'b:' .. batch.key, run.id)
+end
+
 local function tally(batch, run, change)
   if run.rev ~= batch.rev then return end
+  if change > 0 and run.outage and run.status ~= 'canceled' then return askAgain(batch, run) end
   batch[run.status] = batch[run.status] + change
   if run.error then
     local cause = batch.causes[run.error.code] or { count = 0, example = run.error.message }
@@ -66,16 +82,30 @@ local function tally(batch, run, change)
   noteIfComplete(batch)
 end
 
--- Pauses a batch when nearly all of its recent uses of one tool, or of the model, have failed.
+local function noteOutage(batch, run, name)
+  -- With no origin it is in the backlog, to be asked again already.
+  if not run or not run.origin then return end
+  local hasEnded = FINAL[run.status]
+  if hasEnded then tally(batch, run, -1) end
+  if name ~= THE_MODEL or not run.outage then run.outage = name end
+  if hasEnded then tally(batch, run, 1) end
+end
+
+-- Pauses a batch when nearly all of its recent uses of one tool, or of the model, have failed. A use is the id of the run
+-- that it failed for, or false. What is down stays so until the batch is resumed, for the calls that were under way.
 local function noteHealth(run, name, failure)
   local batch = batchOf(run)
   if not batch or not (failure or batch.health[name]) then return end
-  local history = string.sub((batch.health[name] or '') .. (failure and 'x' or '.'), -HEALTH_WINDOW)
-  local _, failures = string.gsub(history, 'x', '')
-  batch.health[name] = failures > 0 and history or nil
-  if failure and failures >= HEALTH_FAILURES then
-    local counts = failures .. ' of the last ' .. #history .. ' calls to ' .. name .. ' failed'
-    pauseBatch(batch, 'outage', counts .. '. The latest: ' .. failure)
-  end
+  local health, failed = batch.health[name] or { uses = {} }, {}
+  local uses = health.uses
+  uses[#uses + 1] = failure and run.id or false
+  if #uses > HEALTH_WINDOW then table.remove(uses, 1) end
+  for _, id in ipairs(uses) do failed[#failed + 1] = id or nil end
+  batch.health[name] = (health.down or #failed > 0) and health or nil
+  if not failure or not health.down and #failed < HEALTH_FAILURES then return end
+  local counts = #failed .. ' of the last ' .. #uses .. ' calls to ' .. name .. ' failed'
+  pauseBatch(batch, 'outage', counts .. '. The latest: ' .. failure)
+  for _, id in ipairs(health.down and { run.id } or failed) do noteOutage(batch, runOf(id), name) end
+  health.down = true
 end
 `;

@@ -54,8 +54,11 @@ local LOOKED_AT_ONCE = 2000
 
 -- Walks the smallest of the indexes, newest first, and keeps the runs that are in all the others.
 function ops.list(args)
-  local keys = {}
-  for index, name in ipairs(args.indexes) do keys[index] = { P .. 'i:' .. name, R('ZCARD', P .. 'i:' .. name) } end
+  local keys, batch = {}, nil
+  for index, name in ipairs(args.indexes) do
+    keys[index] = { P .. 'i:' .. name, R('ZCARD', P .. 'i:' .. name) }
+    batch = batch or batchOf({ group = string.match(name, '^group:(.*)') })
+  end
   table.sort(keys, function(a, b) return a[2] < b[2] end)
   local count = #keys == 1 and args.limit or LOOKED_AT_ONCE
   local ids = R('ZREVRANGEBYSCORE', keys[1][1], args.before and '(' .. args.before or '+inf', '-inf', 'LIMIT', 0, count)
@@ -63,6 +66,8 @@ function ops.list(args)
   for _, id in ipairs(ids) do
     local matches = true
     for index = 2, #keys do matches = matches and R('ZSCORE', keys[index][1], id) end
+    -- A batch keeps the runs of rows that it no longer lists, in case they come back.
+    if matches and batch then matches = runOf(id).rev == batch.rev end
     if matches then found[#found + 1] = summary(runOf(id), {}) end
     last = id
     if #found == args.limit then break end

@@ -77,8 +77,13 @@ function ops.addRows(args, payload)
     if run.rev ~= batch.rev then
       run.rev, run.rowId, batch.total = batch.rev, row.rowId, batch.total + 1
       R('RPUSH', P .. 'rows:' .. batch.key, run.id)
-      if FINAL[run.status] and run.status ~= 'succeeded' and (args.redo or run.displaced) then
-        reopen(run, run.identity ~= batch.identity)
+      local isRedone = FINAL[run.status] and run.status ~= 'succeeded' and (args.redo or run.displaced)
+      local isOutdated = run.startedAt and run.identity ~= batch.identity
+      if isOutdated and (isRedone or not run.origin) then
+        reopen(run, true)
+        run.outage = nil
+      elseif isRedone then
+        reopen(run)
       end
       if FINAL[run.status] then
         tally(batch, run, 1)

@@ -1,0 +1,55 @@
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { onTestFinished } from 'vitest';
+import { defineAgent } from '../../src/index.js';
+import { MODEL } from '../support/fleet.js';
+
+export const echo = ({ prompt }) => `Re: ${prompt}`;
+
+export const prompts = (count) => Array.from({ length: count }, (_, index) => `Question ${index + 1}`);
+
+export const jsonl = (rows) =>
+  rows.map((row) => `${JSON.stringify(typeof row === 'string' ? { prompt: row } : row)}\n`).join('');
+
+export const parseLines = (text) => text.split('\n').filter(Boolean).map(JSON.parse);
+
+/** The prompt of each request that the model answered, sorted. */
+export const paidFor = (model) =>
+  model.requests
+    .filter(({ status }) => status === 200)
+    .map(({ body }) => body.messages[0].content)
+    .map((content) => (typeof content === 'string' ? content : content.at(-1).text))
+    .sort();
+
+export async function resultsOf(batch) {
+  await batch.wait();
+  const results = [];
+  for await (const result of batch.results()) results.push(result);
+  return results;
+}
+
+export const withAgent = (config, agent) => ({
+  ...config,
+  agents: [defineAgent({ name: 'agent', model: MODEL, ...agent })],
+});
+
+/** A promise that the test settles, to hold the model or a tool. */
+export function gate() {
+  let open = () => {};
+  const opened = new Promise((resolve) => {
+    open = resolve;
+  });
+  return { opened, open };
+}
+
+export function scratch() {
+  const dir = mkdtempSync(join(tmpdir(), 'turnmill-batch-'));
+  onTestFinished(() => rmSync(dir, { recursive: true, force: true }));
+  const path = (name) => join(dir, name);
+  const write = (name, content) => {
+    writeFileSync(path(name), content);
+    return path(name);
+  };
+  return { path, write, read: (name) => readFileSync(path(name), 'utf8') };
+}
