@@ -2,14 +2,23 @@ import { readFile } from 'node:fs/promises';
 import { type Config, resolveConfig } from '../config/config.js';
 import { messageOf, TurnmillError } from '../core/errors.js';
 import { formatUsd } from '../core/money.js';
-import { startWorker } from '../local/open.js';
 import type { Batch } from '../producer/batch.js';
 import { type FileOptions, openBatchFile } from '../producer/file-source.js';
 import type { BatchStatus } from '../runs/batch-view.js';
 import { checkAgentName } from '../runs/submit.js';
+import type { Worker } from '../workers/worker.js';
 import { EXIT } from './exit.js';
-import { doneOf, Progress, summary } from './progress.js';
-import { onInterrupt, readSubmitConfig, type SubmitOptions, withMill } from './session.js';
+import { Progress, summary } from './progress.js';
+import {
+  detachedNote,
+  hasRedis,
+  onInterrupt,
+  readSubmitConfig,
+  type SubmitOptions,
+  stopNow,
+  withMill,
+  withWorker,
+} from './session.js';
 import { counted, note, print, quoted } from './terminal.js';
 import { contentText } from './transcript.js';
 
@@ -27,14 +36,12 @@ interface BatchFlags extends SubmitOptions, FileOptions {
 }
 
 const PREVIEWED_ROWS = 3;
-const INTERRUPT_GRACE_MS = 10_000;
 
 async function readTemplate(path: string): Promise<string> {
   try {
-    return new TextDecoder('utf-8', { fatal: true })
-      .decode(await readFile(path))
-      .replaceAll('\r\n', '\n')
-      .trimEnd();
+    const text = new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
+    if (text.trim() === '') throw new Error(`${path} is empty.`);
+    return text.replace(/\r\n?/g, '\n').trimEnd();
   } catch (error) {
     throw new TurnmillError('invalid_input', `--prompt-file must name a text file saved as UTF-8: ${messageOf(error)}`);
   }
@@ -59,9 +66,8 @@ export function exitStatusOf({ state, succeeded, total }: BatchStatus): number {
 }
 
 /** Waits for the batch to finish or pause. True if the user interrupted that. */
-async function watch(batch: Batch, config: Config, works: boolean): Promise<boolean> {
-  const worker = works ? await startWorker(config) : undefined;
-  const signal = onInterrupt(() => (worker ? worker.close({ graceMs: 0 }) : process.exit(EXIT.interrupted)));
+async function watch(batch: Batch, config: Config, worker: Worker | undefined): Promise<boolean> {
+  const signal = onInterrupt(() => stopNow(worker));
   const progress = new Progress();
   try {
     await batch.wait({ signal, onProgress: (status) => progress.update(status) });
@@ -71,19 +77,20 @@ async function watch(batch: Batch, config: Config, works: boolean): Promise<bool
     return true;
   } finally {
     progress.end();
-    if (signal.aborted && worker) note('Letting the calls under way finish. Press Ctrl-C again to stop them.');
     // On the private Redis the next command would otherwise take the batch up unasked.
-    if (signal.aborted && !resolveConfig(config).redis) await batch.pause();
-    await worker?.close({ graceMs: signal.aborted ? INTERRUPT_GRACE_MS : undefined });
+    if (signal.aborted && !hasRedis(config)) await batch.pause();
+    if (signal.aborted && worker) note('Letting the calls under way finish. Press Ctrl-C again to stop them.');
   }
 }
 
 async function projection(batch: Batch, rows: number): Promise<string> {
   const costs: (number | null)[] = [];
-  for await (const { costUsd } of batch.results()) costs.push(costUsd);
+  // A row that failed early would make the rest look cheap.
+  for await (const { status, costUsd } of batch.results()) if (status === 'succeeded') costs.push(costUsd);
+  if (costs.length === 0) return "The whole file's cost cannot be projected, because no row succeeded.";
   if (costs.includes(null)) return "The whole file's cost cannot be projected, because the model's price is not known.";
   const mean = costs.reduce<number>((total, cost) => total + (cost ?? 0), 0) / costs.length;
-  return `All ${counted(rows, 'row')} would cost about ${formatUsd(mean * rows)}. Without --limit, these ${costs.length} are kept.`;
+  return `All ${counted(rows, 'row')} would cost about ${formatUsd(mean * rows)}. Without --limit, the rows tried here are kept.`;
 }
 
 export async function batch(path: string, flags: BatchFlags): Promise<number> {
@@ -109,12 +116,12 @@ export async function batch(path: string, flags: BatchFlags): Promise<number> {
     if (flags.detach || out === undefined) {
       print(submitted.id);
       note(
-        `Workers run it from here. Then: turnmill batches export ${quoted(submitted.id)} --out ${quoted(out ?? 'results.jsonl')}`,
+        `${detachedNote(config)}\nFor the results: turnmill batches export ${quoted(submitted.id)} --out ${quoted(out ?? 'results.jsonl')}`,
       );
       return EXIT.succeeded;
     }
 
-    const interrupted = await watch(submitted, config, works);
+    const interrupted = await withWorker(mill, config, works, (worker) => watch(submitted, config, worker));
     const written = await submitted.export(out, { force }).catch((error: unknown) => {
       note(
         `${messageOf(error)}\nThe results are kept: turnmill batches export ${quoted(submitted.id)} --out FILE`,
@@ -127,12 +134,9 @@ export async function batch(path: string, flags: BatchFlags): Promise<number> {
     note(`Wrote ${counted(written.count, 'result')} to ${written.path}.`);
     if (written.whole && rows < submitted.rows) note(await projection(submitted, submitted.rows));
     if (written.whole) return exitStatusOf(status);
-    const goesOn = status.state === 'running' && doneOf(status) < status.total;
-    note(
-      goesOn
-        ? 'The fleet goes on with it. The same command watches it again.'
-        : 'The same command carries on from here.',
-    );
+    const again = `The same command${fresh ? ', without --fresh,' : ''}`;
+    const goesOn = status.state === 'running' && !works;
+    note(goesOn ? `The fleet goes on with it. ${again} watches it again.` : `${again} carries on from here.`);
     return interrupted ? EXIT.interrupted : EXIT.paused;
   });
 }

@@ -1,4 +1,3 @@
-import { once } from 'node:events';
 import { formatUsd } from '../core/money.js';
 import type { Batch } from '../producer/batch.js';
 import { exitStatusOf } from './batch.js';
@@ -70,8 +69,9 @@ export async function exportResults(
     const batch = mill.batch(id);
     const status = await batch.status();
     if (options.out === undefined) {
-      for await (const result of batch.results()) {
-        if (!process.stdout.write(`${JSON.stringify(result)}\n`)) await once(process.stdout, 'drain');
+      for await (const line of batch.jsonLines()) {
+        // A reader that has had enough, as `head` has, never drains.
+        if (await new Promise((done) => process.stdout.write(line, done))) break;
       }
     } else {
       const written = await batch.export(options.out, { force: options.force });

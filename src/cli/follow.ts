@@ -1,9 +1,13 @@
 import type { RunResult } from '../core/result.js';
+import type { Waiting } from '../core/run.js';
 import type { Run } from '../producer/run.js';
+import type { Worker } from '../workers/worker.js';
 import { EXIT } from './exit.js';
-import { onInterrupt } from './session.js';
+import { onInterrupt, stopNow } from './session.js';
 import { note, plain, print, printJson, quoted } from './terminal.js';
 import { answerOf, callLine, outcomeLine, resultLine } from './transcript.js';
+
+const NEEDS_A_PERSON: Waiting['code'][] = ['account', 'budget', 'paused'];
 
 function conclude(run: Run, result: RunResult, json: boolean | undefined, wasStreamed: boolean): number {
   if (json) printJson(result);
@@ -13,8 +17,8 @@ function conclude(run: Run, result: RunResult, json: boolean | undefined, wasStr
 }
 
 /** Shows a run as it goes, prints its result, and gives the exit status. Ctrl-C cancels it. */
-export async function follow(run: Run, json: boolean | undefined): Promise<number> {
-  const signal = onInterrupt(() => process.exit(EXIT.interrupted));
+export async function follow(run: Run, json: boolean | undefined, worker?: Worker): Promise<number> {
+  const signal = onInterrupt(() => stopNow(worker));
   signal.addEventListener('abort', () => run.cancel().catch((error: Error) => note(error.message)));
   // A pipe gets only the answer, so there the text streams to the terminal, if there is one.
   const live = !json && process.stdout.isTTY ? process.stdout : process.stderr.isTTY ? process.stderr : undefined;
@@ -32,11 +36,10 @@ export async function follow(run: Run, json: boolean | undefined): Promise<numbe
     else if (event.type === 'outcome')
       note(outcomeLine(event.tool, event.isError, event.content), event.isError ? 'red' : 'dim');
     else if (event.type === 'progress') note(`… ${JSON.stringify(event.update)}`, 'dim');
-    else if (event.type === 'waiting' && event.waiting.code === 'account') {
+    else if (event.type === 'waiting' && NEEDS_A_PERSON.includes(event.waiting.code)) {
+      if (json) printJson(await run.status());
       note(`Paused: ${event.waiting.message}`, 'yellow');
-      note(
-        `The run is kept, and goes on when a worker can call the API. To drop it: turnmill runs cancel ${quoted(run.id)}`,
-      );
+      note(`The run is kept, and goes on once that is put right. To drop it: turnmill runs cancel ${quoted(run.id)}`);
       return EXIT.paused;
     } else if (event.type === 'waiting' && event.waiting.code !== 'tools') note(event.waiting.message, 'yellow');
     else if (event.type === 'end') {

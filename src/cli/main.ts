@@ -39,7 +39,10 @@ const json = new Option('--json', 'print JSON, for programs');
 const force = new Option('--force', 'replace an output file that this batch did not write');
 const limit = new Option('--limit <n>', 'how many to show').argParser(whole).default(20);
 const maxCost = new Option('--max-cost <usd>', 'pause rather than spend more than this').argParser(amount);
-const concurrency = new Option('--concurrency <rows>', 'rows under way at once (default: 500)').argParser(whole);
+const concurrency = new Option(
+  '--concurrency <rows>',
+  'rows under way at once (default: 500, or 10,000 with --economy)',
+).argParser(whole);
 
 function submitting(command: Command): Command {
   return command
@@ -91,6 +94,12 @@ program
   .option('--health-host <host>', 'the address for that', '127.0.0.1')
   .action(action(() => import('./worker.js'), 'worker'));
 
+program
+  .command('doctor')
+  .description("check the config, the tools' definitions, Redis and the fleet")
+  .addOption(json)
+  .action(action(() => import('./doctor.js'), 'doctor'));
+
 const runs = program.command('runs').description('list, show and steer runs');
 const loadRuns = (): Promise<typeof import('./runs.js')> => import('./runs.js');
 const forRun = (name: string, description: string): Command =>
@@ -99,10 +108,17 @@ runs
   .command('list')
   .description('the newest runs')
   .addOption(
-    new Option('--status <status>').choices(['queued', 'running', 'waiting', 'succeeded', 'failed', 'canceled']),
+    new Option('--status <status>', 'only these').choices([
+      'queued',
+      'running',
+      'waiting',
+      'succeeded',
+      'failed',
+      'canceled',
+    ]),
   )
-  .option('--agent <name>')
-  .option('--batch <id>')
+  .option('--agent <name>', "only this agent's")
+  .option('--batch <id>', "only this batch's rows")
   .option('--error <code>', 'such as max_turns')
   .addOption(limit)
   .addOption(json)

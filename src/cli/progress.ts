@@ -1,8 +1,11 @@
 import { formatUsd } from '../core/money.js';
 import type { BatchStatus } from '../runs/batch-view.js';
-import { counted, duration, note, oneLine, paint, plain, quoted } from './terminal.js';
+import { counted, duration, hasScreen, note, oneLine, paint, plain, quoted } from './terminal.js';
 
 const BAR_CELLS = 20;
+const MIN_BAR_CELLS = 5;
+/** For characters that are two cells wide. */
+const [NO_WRAP, WRAP] = ['\x1b[?7l', '\x1b[?7h'];
 const PIPED_EVERY_MS = 5000;
 /** The estimate follows the pace of about the last minute. */
 const PACE_WINDOW_MS = 60_000;
@@ -19,6 +22,7 @@ function moneyFacts({ turns, costUsd, maxCostUsd, cacheHitRate }: BatchStatus): 
 export class Progress {
   private readonly samples: { at: number; done: number }[] = [];
   private printed = { at: 0, line: '' };
+  private bar = '';
 
   update(status: BatchStatus): void {
     const done = doneOf(status);
@@ -26,26 +30,37 @@ export class Progress {
       `${done}/${status.total} done`,
       `${status.failed} failed`,
       ...moneyFacts(status),
-      this.eta(done, status.total),
+      status.paused ? undefined : this.eta(done, status.total),
     ];
-    const line = plain([...facts, status.waiting?.message].filter(Boolean).join(' · '));
-    if (process.stderr.isTTY) {
-      const filled = Math.round((BAR_CELLS * done) / Math.max(1, status.total));
-      const bar = paint('green', '█'.repeat(filled)) + paint('dim', '░'.repeat(BAR_CELLS - filled));
-      process.stderr.write(
-        `\r${bar} ${oneLine(line, Math.max(20, (process.stderr.columns || 100) - BAR_CELLS - 2))}\x1b[K`,
-      );
-    } else if (
-      line !== this.printed.line &&
-      (Date.now() - this.printed.at >= PIPED_EVERY_MS || done === status.total)
-    ) {
-      this.printed = { at: Date.now(), line };
-      note(line);
-    }
+    const known = facts.filter((fact) => fact !== undefined);
+    const waiting = plain(status.waiting?.message ?? '');
+    if (hasScreen()) this.draw(done / Math.max(1, status.total), known, waiting);
+    else this.log([...known, waiting].filter(Boolean).join(' · '), done === status.total);
   }
 
   end(): void {
-    if (process.stderr.isTTY && this.samples.length > 0) process.stderr.write('\n');
+    if (this.bar) process.stderr.write(`\r\x1b[J${this.bar}\n`);
+  }
+
+  private log(line: string, isLast: boolean): void {
+    const isDue = isLast || Date.now() - this.printed.at >= PIPED_EVERY_MS;
+    if (line === this.printed.line || !isDue) return;
+    this.printed = { at: Date.now(), line };
+    note(line);
+  }
+
+  /** No line may wrap, and the cursor is left at the top, so that a log line replaces the picture. */
+  private draw(share: number, facts: string[], waiting: string): void {
+    const width = (process.stderr.columns || 80) - 1;
+    const text = oneLine(facts.join(' · '), width);
+    const cells = Math.min(BAR_CELLS, width - text.length - 1);
+    const filled = Math.floor(cells * share);
+    this.bar =
+      cells < MIN_BAR_CELLS
+        ? text
+        : `${paint('green', '█'.repeat(filled))}${paint('dim', '░'.repeat(cells - filled))} ${text}`;
+    const reason = paint('yellow', oneLine(waiting, width));
+    process.stderr.write(`${NO_WRAP}\r\x1b[K${this.bar}\n\x1b[J${reason}\x1b[A\r${WRAP}`);
   }
 
   private eta(done: number, total: number): string | undefined {
@@ -61,7 +76,7 @@ export class Progress {
 const WAYS_ON = {
   budget: 'Go on with a higher --max-cost.',
   account: 'Put the key or the account right, and go on.',
-  outage: 'Put that right, and go on.',
+  outage: 'Put that right, and go on: the rows that it touched are asked again.',
   user: '',
   canceled: 'Cancel it again if that was interrupted.',
 };
@@ -80,7 +95,7 @@ export function summary(status: BatchStatus): string {
   const lines = [facts.join(' · ')];
   for (const { code, count, example } of status.causes) lines.push(`  ${count} × ${code}: ${oneLine(example, 160)}`);
   if (failed > 0) lines.push(`See them with: turnmill runs list --batch ${quoted(status.id)} --status failed`);
-  if (paused) lines.push(`Paused (${paused.code}). ${paused.message} ${WAYS_ON[paused.code]}`.trim());
+  if (paused) lines.push(`Paused (${paused.code}). ${paused.message}\n${WAYS_ON[paused.code]}`.trim());
   else if (waiting) lines.push(waiting.message);
   return lines.join('\n');
 }

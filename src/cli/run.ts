@@ -1,23 +1,20 @@
 import { text } from 'node:stream/consumers';
-import { startWorker } from '../local/open.js';
 import { EXIT } from './exit.js';
 import { follow } from './follow.js';
-import { readSubmitConfig, type SubmitOptions, withMill } from './session.js';
-import { print, printJson } from './terminal.js';
+import { detachedNote, readSubmitConfig, type SubmitOptions, withMill, withWorker } from './session.js';
+import { note, print, printJson } from './terminal.js';
 
 export async function run(words: string[], options: SubmitOptions & { id?: string }): Promise<number> {
   const { config, agent, works } = await readSubmitConfig(options);
   const prompt = words.join(' ') === '-' ? await text(process.stdin) : words.join(' ');
-  return withMill(config, async (mill) => {
-    const worker = works ? await startWorker(config) : undefined;
-    try {
+  return withMill(config, (mill) =>
+    withWorker(mill, config, works, async (worker) => {
       const submitted = await mill.submit(agent, prompt, { id: options.id });
-      if (!options.detach) return await follow(submitted, options.json);
+      if (!options.detach) return follow(submitted, options.json, worker);
       if (options.json) printJson({ runId: submitted.id });
       else print(submitted.id);
+      note(detachedNote(config));
       return EXIT.succeeded;
-    } finally {
-      await worker?.close({ graceMs: 1000 });
-    }
-  });
+    }),
+  );
 }

@@ -1,11 +1,10 @@
 import { TurnmillError } from '../core/errors.js';
 import { formatUsd } from '../core/money.js';
-import { startWorker } from '../local/open.js';
 import type { RunFilter } from '../producer/mill.js';
 import type { Run } from '../producer/run.js';
 import { EXIT } from './exit.js';
 import { follow } from './follow.js';
-import { type GlobalOptions, readConfig, withMill, worksHere } from './session.js';
+import { type GlobalOptions, readConfig, withMill, withWorker, worksHere } from './session.js';
 import { note, oneLine, print, printJson, table } from './terminal.js';
 import { contentText, formatRun } from './transcript.js';
 
@@ -58,17 +57,14 @@ export async function cancel(id: string, options: GlobalOptions): Promise<number
 
 export async function retry(id: string, options: GlobalOptions & { work?: boolean }): Promise<number> {
   const config = await readConfig(options, 'redis');
-  return withMill(config, async (mill) => {
-    const run = mill.run(id);
-    const worker = worksHere(config, options) ? await startWorker(config) : undefined;
-    try {
+  return withMill(config, (mill) =>
+    withWorker(mill, config, worksHere(config, options), async (worker) => {
+      const run = mill.run(id);
       await run.retry();
-      if (worker) return await follow(run, options.json);
+      if (worker) return follow(run, options.json, worker);
       if (options.json) printJson(await run.status());
       note(`${id} is queued again.`);
       return EXIT.succeeded;
-    } finally {
-      await worker?.close({ graceMs: 1000 });
-    }
-  });
+    }),
+  );
 }

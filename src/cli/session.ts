@@ -1,9 +1,14 @@
 import { type Config, resolveConfig } from '../config/config.js';
 import { findConfig, loadConfig, loadEnvFile } from '../config/load.js';
 import { TurnmillError } from '../core/errors.js';
-import { connect } from '../local/open.js';
+import { connect, startWorker } from '../local/open.js';
 import type { Mill } from '../producer/mill.js';
 import { createLogger } from '../telemetry/logger.js';
+import type { Worker } from '../workers/worker.js';
+import { EXIT } from './exit.js';
+import { createNoteLogger } from './log.js';
+
+const IDLE_GRACE_MS = 1000;
 
 export interface GlobalOptions {
   config?: string;
@@ -20,7 +25,7 @@ export interface SubmitOptions extends GlobalOptions {
 export async function readConfig(
   options: GlobalOptions,
   needs: 'agents' | 'redis',
-  logLevel = 'warn',
+  logLevel?: string,
 ): Promise<Config> {
   loadEnvFile();
   const path = findConfig(options.config);
@@ -32,12 +37,16 @@ export async function readConfig(
   }
   const config = path ? await loadConfig(path) : { agents: [] };
   resolveConfig(config);
-  return { logger: createLogger(logLevel), ...config };
+  return { logger: logLevel ? createLogger(logLevel) : createNoteLogger(), ...config };
+}
+
+export function hasRedis(config: Partial<Config>): boolean {
+  return Boolean(config.redis ?? process.env.REDIS_URL);
 }
 
 /** With a Redis configured a command only submits and watches, so that a laptop never takes production jobs by accident. */
 export function worksHere(config: Partial<Config>, { work, detach }: SubmitOptions): boolean {
-  return !detach && (work === true || !(config.redis ?? process.env.REDIS_URL));
+  return !detach && (work === true || !hasRedis(config));
 }
 
 export async function readSubmitConfig(
@@ -58,6 +67,42 @@ export async function withMill<T>(config: Config, use: (mill: Mill) => Promise<T
   } finally {
     await mill.close();
   }
+}
+
+/** Works the queues while `use` runs. Calls under way may be any run's, so they are allowed to finish. */
+export async function withWorker<T>(
+  mill: Mill,
+  config: Config,
+  works: boolean,
+  use: (worker?: Worker) => Promise<T>,
+): Promise<T> {
+  if (!works) return use();
+  const worker = await startWorker(config);
+  try {
+    return await use(worker);
+  } finally {
+    // With no run unfinished, a worker can hold only a tool that has timed out and ignores its signal.
+    const isIdle = await Promise.all(
+      (['running', 'waiting'] as const).map((status) => mill.runs.list({ status, limit: 1 })),
+    ).then(
+      (runs) => runs.flat().length === 0,
+      () => false,
+    );
+    await worker.close({ graceMs: isIdle ? IDLE_GRACE_MS : undefined });
+  }
+}
+
+/** What to say after `--detach`. The private Redis has no fleet, unless someone has started a worker on it. */
+export function detachedNote(config: Config): string {
+  return hasRedis(config)
+    ? 'Workers run it from here.'
+    : 'It runs while a worker does, in this folder: turnmill worker';
+}
+
+/** For a second Ctrl-C. A worker hands back what it holds first. */
+export function stopNow(worker: Worker | undefined): void {
+  if (worker) void worker.close({ graceMs: 0 });
+  else process.exit(EXIT.interrupted);
 }
 
 /** The signal aborts at the first Ctrl-C or SIGTERM. Later ones call `insist`. */

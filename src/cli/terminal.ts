@@ -7,12 +7,18 @@ export function plain(text: string): string {
   return text.replace(/\r\n?/g, '\n').replace(/[^\P{Cc}\n\t]/gu, '\ufffd');
 }
 
+export function hasScreen(): boolean {
+  return process.stderr.isTTY && process.env.TERM !== 'dumb';
+}
+
 export function paint(style: Style, text: string, stream: NodeJS.WriteStream = process.stderr): string {
   return stream.isTTY && stream.hasColors() ? styleText(style, text) : text;
 }
 
 /** Progress and explanations go to stderr. */
 export function note(text: string, style?: Style): void {
+  // It may be written over the progress bar.
+  if (hasScreen()) process.stderr.write('\x1b[J');
   process.stderr.write(`${style ? paint(style, plain(text)) : plain(text)}\n`);
 }
 

@@ -6,6 +6,7 @@ import type { Block, Message } from '../core/input.js';
 import { digest } from '../core/json.js';
 import { checkCredentials, createModel } from '../model/client.js';
 import { toSetback } from '../model/failures.js';
+import type { BatchControl } from '../store/records.js';
 import type { Store } from '../store/store.js';
 import type { FileRow } from './files/read-rows.js';
 import { fileDigest } from './files/write-results.js';
@@ -33,14 +34,15 @@ export async function* withAttachments(
   rows: AsyncIterable<FileRow>,
   store: Store,
   config: ReadyConfig,
-  key: string,
+  { key, generation }: BatchControl,
 ): AsyncGenerator<AttachedRow> {
   const model = createModel(config.anthropic);
   await checkCredentials(model);
   const uploads = new Map<string, Promise<string>>();
 
   async function upload({ path, mediaType }: Attachment, content: string): Promise<string> {
-    const name = `uploaded:${content}`;
+    // A fresh start uploads again, which is the way out when a file has been deleted or the workspace has changed.
+    const name = `uploaded:${generation}:${content}`;
     const { value: known } = await store.call('batchNote', { key, name });
     if (known) return known;
     // Named by its content, because the API refuses many characters that file names may hold.

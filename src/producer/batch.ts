@@ -54,9 +54,13 @@ export class Batch<Output = Json> {
 
   /** The results so far, in input order. Reading all of a finished batch's delivers them, and starts their retention. */
   async *results(): AsyncGenerator<RunResult<Output>> {
-    const { control } = await readBatch(this.#store, this.id);
-    for await (const { result } of this.#lines(control, false)) yield result as RunResult<Output>;
-    if (control.finishedAt) await steerBatch(this.#store, this.id, { delivered: control.rev });
+    for await (const { result } of this.#deliver(false)) yield result as RunResult<Output>;
+  }
+
+  /** The same as JSON Lines, each with its row's `input`, as `export` writes them. */
+  async *jsonLines(): AsyncGenerator<string> {
+    const { toJsonLine } = await import('./files/write-results.js');
+    for await (const line of this.#deliver(true)) yield `${toJsonLine(line)}\n`;
   }
 
   /** Refuses a path that `export` could not write, or that holds a file which this batch did not write. */
@@ -95,6 +99,12 @@ export class Batch<Output = Json> {
 
   cancel(): Promise<void> {
     return cancelBatch(this.#store, this.#config, this.id);
+  }
+
+  async *#deliver(withContext: boolean): AsyncGenerator<ResultLine> {
+    const { control } = await readBatch(this.#store, this.id);
+    yield* this.#lines(control, withContext);
+    if (control.finishedAt) await steerBatch(this.#store, this.id, { delivered: control.rev });
   }
 
   async *#lines(batch: BatchControl, withContext: boolean): AsyncGenerator<ResultLine> {

@@ -23,6 +23,7 @@ export interface BatchFile {
   count: number;
   /** The batch's id, unless the user names it: the same for the same file and agent. */
   defaultId: string;
+  isAt(path: string): Promise<boolean>;
   rows(): AsyncIterable<FileRow>;
   source(store: Store): RowSource;
   close(): Promise<void>;
@@ -39,7 +40,9 @@ export async function openBatchFile(
   options: FileOptions,
 ): Promise<BatchFile> {
   const { prompt, attach, limit = Number.POSITIVE_INFINITY } = options;
+  const models = new Set<unknown>();
   const check = (row: FileRow): void => {
+    models.add(row.params?.model);
     const { input, ...rest } = toBatchRow(row);
     prepareRun(config, agent, input, rest);
   };
@@ -57,18 +60,20 @@ export async function openBatchFile(
   }
 
   const source = (store: Store): RowSource => ({
-    async *rows(batchKey) {
+    async *rows(batch) {
       const attachments = attach ? await import('./attachments.js') : undefined;
-      for await (const row of attachments?.withAttachments(rows(), store, config, batchKey) ?? rows())
+      for await (const row of attachments?.withAttachments(rows(), store, config, batch) ?? rows())
         yield toBatchRow(row);
     },
     // Attached files may have changed under the same names, so they are always looked at again.
     hash: digest(JSON.stringify([file.digest, prompt, Math.min(limit, file.count), attach && Date.now()])),
     name: name ?? 'stdin',
     columns: file.columns,
+    models,
     defaultId,
     template: JSON.stringify([prompt, attach]),
     trial: limit < file.count,
   });
-  return { agent, count: file.count, defaultId, rows, source, close: () => file.close() };
+  const isAt = async (other: string): Promise<boolean> => name === (await realpath(other).catch(() => null));
+  return { agent, count: file.count, defaultId, isAt, rows, source, close: () => file.close() };
 }

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { checkOptions, count } from '../config/check.js';
 import type { Config, ReadyConfig } from '../config/config.js';
 import type { OutputOf } from '../core/agent.js';
+import { TurnmillError } from '../core/errors.js';
 import type { RunInput } from '../core/input.js';
 import type { RunStatus } from '../core/result.js';
 import { type BatchOptions, type BatchRow, batchIdFor, listSource, submitBatch } from '../runs/batch-submit.js';
@@ -87,6 +88,10 @@ export class Mill<C extends Config = Config> {
     options: BatchOptions = {},
   ): Promise<SubmittedBatch<Output<C, Name>>> {
     checkAgentName(this.#config, agent);
+    // Text is iterable too, and would become a run for each character.
+    if (typeof rows !== 'object' || !rows || !(Symbol.iterator in rows || Symbol.asyncIterator in rows)) {
+      throw new TurnmillError('invalid_input', 'submitBatch takes a list of rows. For a file, use submitFile.');
+    }
     const list: BatchRow[] = [];
     for await (const row of rows) list.push(typeof row === 'string' ? { input: row } : row);
     const { id, kept } = await submitBatch(
@@ -118,6 +123,9 @@ export class Mill<C extends Config = Config> {
     const file = await openBatchFile(this.#config, agent, path, { prompt, attach, limit });
     try {
       const batch = this.batch<Output<C, Name>>(batchIdFor(file, options));
+      if (out !== undefined && (await file.isAt(out))) {
+        throw new TurnmillError('invalid_input', `${out} is the input. Choose another path for the results.`);
+      }
       if (out !== undefined) await batch.checkOutput(out, { force });
       const { kept } = await submitBatch(this.#store, this.#config, agent, file.source(this.#store), options);
       return Object.assign(batch, { kept, rows: file.count });
@@ -157,6 +165,7 @@ export class Mill<C extends Config = Config> {
   }
 
   async #listBatches(limit: number): Promise<BatchStatus[]> {
+    checkOptions('Filter', runFilter, { limit }, 'invalid_input');
     const keys = await this.#store.call('listBatches', { limit });
     const stored = await Promise.all(keys.map((key) => this.#store.call('readBatch', { key })));
     return stored.flatMap((batch) => (batch ? statusOf(batch) : []));

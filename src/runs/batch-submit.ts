@@ -3,10 +3,10 @@ import { z } from 'zod';
 import { checkOptions, count, usd } from '../config/check.js';
 import type { ReadyConfig } from '../config/config.js';
 import { messageOf, TurnmillError } from '../core/errors.js';
-import { checkId, type RunInput } from '../core/input.js';
+import { checkId, isRecord, type RunInput } from '../core/input.js';
 import { digest } from '../core/json.js';
 import { LIMITS } from '../core/limits.js';
-import { unknownPriceProblem } from '../core/money.js';
+import { priceOf, unknownPriceProblem } from '../core/money.js';
 import { type AgentFacts, type BatchControl, type BatchFields, batchKey } from '../store/records.js';
 import { redisFull, type Store } from '../store/store.js';
 import { findAgent } from './agents.js';
@@ -48,11 +48,13 @@ const batchOptions = z.strictObject({
 /** Rows that have been checked, and can be read again. */
 export interface RowSource {
   /** `version` stands for content that the input only refers to, such as an uploaded file. */
-  rows(batchKey: string): AsyncIterable<BatchRow & { version?: string }> | Iterable<BatchRow>;
+  rows(batch: BatchControl): AsyncIterable<BatchRow & { version?: string }> | Iterable<BatchRow>;
   /** The same whenever the rows are. */
   hash: string;
   name: string;
   columns: string[];
+  /** Those that rows name in their `params`. */
+  models: Set<unknown>;
   /** The batch's id, unless the user names it. */
   defaultId?: string;
   template?: string;
@@ -68,7 +70,9 @@ export function listSource(config: ReadyConfig, agent: string, rows: BatchRow[])
     refuse(`A batch holds 1 to ${LIMITS.batchRows} rows, not ${rows.length}.`);
   const hash = createHash('sha256');
   const positions = new Map<string, number>();
-  for (const [index, { input, ...options }] of rows.entries()) {
+  for (const [index, row] of rows.entries()) {
+    if (!isRecord(row as unknown)) refuse(`Row ${index + 1} must be a prompt, or an object with an input.`);
+    const { input, ...options } = row;
     const id = options.id ?? `row-${index + 1}`;
     if (positions.has(id))
       refuse(`Rows ${positions.get(id)} and ${index + 1} both have the id "${id}". Make ids unique.`);
@@ -79,7 +83,8 @@ export function listSource(config: ReadyConfig, agent: string, rows: BatchRow[])
       refuse(`Row ${index + 1}: ${messageOf(error)}`);
     }
   }
-  return { rows: () => rows, hash: hash.digest('hex'), name: '', columns: [] };
+  const models = new Set(rows.map((row) => row.params?.model));
+  return { rows: () => rows, hash: hash.digest('hex'), name: '', columns: [], models };
 }
 
 function conflict(id: string, what: string): TurnmillError {
@@ -98,6 +103,9 @@ function fieldsFor(
 ): BatchFields {
   const named = options.id !== undefined;
   const economy = options.economy ?? false;
+  // What was set before holds until it is set again.
+  const earlier = options.fresh ? undefined : old;
+  const earlierCap = earlier?.economy === economy ? earlier.cap : undefined;
   const fields: BatchFields = {
     agent: agent.name,
     agentHash: agent.hash,
@@ -105,12 +113,12 @@ function fieldsFor(
     template: digest(source.template ?? ''),
     model: agent.model,
     generation: (old?.generation ?? 0) + (options.fresh ? 1 : 0),
-    cap: options.concurrency ?? (economy ? ECONOMY_ROWS_AT_ONCE : ROWS_AT_ONCE),
+    cap: options.concurrency ?? earlierCap ?? (economy ? ECONOMY_ROWS_AT_ONCE : ROWS_AT_ONCE),
     keepMs: agent.keepMs,
     economy,
     trial: source.trial ?? false,
     source: source.name,
-    budget: options.maxCostUsd,
+    budget: options.maxCostUsd ?? earlier?.budget,
   };
   if (!old || options.fresh) return fields;
   if (old.agent !== agent.name) {
@@ -124,7 +132,16 @@ function fieldsFor(
   if (named) return { ...fields, agentHash: old.agentHash, identity: old.identity };
   if (old.agentHash !== agent.hash) throw conflict(id, `was begun with another version of the agent ${agent.name}`);
   if (old.deliveredAt && (!old.trial || old.rowsHash === source.hash)) throw conflict(id, 'has finished');
+  if (old.finishedAt && old.canceled > 0) throw conflict(id, 'has finished, with canceled rows');
   return fields;
+}
+
+function checkPrices(config: ReadyConfig, agent: AgentFacts, { models }: RowSource): void {
+  // A client with no config does not know the fleet's prices.
+  const isUnpriced = (model: unknown): boolean =>
+    typeof model === 'string' && config.agents.size > 0 && !priceOf(model, config.prices);
+  const unpriced = agent.priced ? [...models].find(isUnpriced) : agent.model;
+  if (unpriced) throw new TurnmillError('invalid_input', `--max-cost: ${unknownPriceProblem(String(unpriced))}`);
 }
 
 async function storeRows(
@@ -153,7 +170,7 @@ async function storeRows(
     sending.catch(() => {});
   };
 
-  for await (const { input, version, ...options } of source.rows(key) as AsyncIterable<
+  for await (const { input, version, ...options } of source.rows(batch) as AsyncIterable<
     BatchRow & { version?: string }
   >) {
     const { payloads, hash } = prepareRun(config, agent, input, options);
@@ -202,10 +219,9 @@ export async function submitBatch(
   const id = batchIdFor(source, options);
   const key = batchKey(id);
   const agent = await findAgent(store, config, agentName);
-  if (options.maxCostUsd && !agent.priced)
-    throw new TurnmillError('invalid_input', `--max-cost: ${unknownPriceProblem(agent.model)}`);
   const old = (await store.call('readBatch', { key }))?.control;
   const fields = fieldsFor(id, agent, source, options, old);
+  if (fields.budget) checkPrices(config, agent, source);
   if (fields.agentHash !== agent.hash) {
     store.log.warn(
       { batchId: id },
