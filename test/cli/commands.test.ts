@@ -1,10 +1,12 @@
 import { execFile } from 'node:child_process';
+import { cpSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { fault, toolUse } from '../../src/testing/index.js';
 import { echo, gate, jsonl, parseLines } from '../batches/support.js';
-import { addClient, startModel, until } from '../support/fleet.js';
+import { addClient, newNamespace, startModel, until } from '../support/fleet.js';
 import { configText, createProject } from '../support/project.js';
 import { hasRedisBinary } from '../support/redis.js';
 
@@ -34,8 +36,12 @@ test.skipIf(!hasRedisBinary)('init, run and batch work in an empty folder', asyn
 });
 
 test.skipIf(!hasRedisBinary)('the example prints its answers and a transcript', async () => {
-  const start = fileURLToPath(new URL('../../examples/travel/start.mjs', import.meta.url));
-  const { stdout } = await promisify(execFile)(process.execPath, [start]);
+  // A copy at the same depth, so that the example's own Redis and results are neither used nor changed.
+  const root = fileURLToPath(new URL('../..', import.meta.url));
+  const copy = join(root, '.cache', newNamespace());
+  cpSync(join(root, 'examples/travel'), copy, { recursive: true, filter: (path) => !path.endsWith('.turnmill') });
+  onTestFinished(() => rmSync(copy, { recursive: true, force: true }));
+  const { stdout } = await promisify(execFile)(process.execPath, [join(copy, 'start.mjs')]);
   expect(stdout).toMatch(/scripted model.*Lima is 19 °C warmer.*✗ convert_currency.*timed out/s);
 });
 
