@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { RetryLater, ToolError } from '../../src/index.js';
 import { fault, toolUse } from '../../src/testing/index.js';
-import { addClient, addWorker, startFleet, tool, until } from '../support/fleet.js';
+import { addClient, addWorker, rawRedis, startFleet, tool, until } from '../support/fleet.js';
 import { echo, prompts, resultsOf, withAgent } from './support.js';
 
 /** A model that answers confidently whatever the tool did. */
@@ -74,6 +74,17 @@ test.each([
   const { mill } = await startFleet({ script: lookUp, agent: { tools: [lookup] } });
   const batch = await mill.submitBatch('agent', prompts(60));
   expect(await batch.wait()).toMatchObject({ state: 'finished', succeeded: 60, turns: 120, toolErrors });
+});
+
+test('a row that may have to be asked again keeps its transcript when memory is short', async () => {
+  const { service, mill, config } = await startFlaky();
+  const [sound] = await resultsOf(await mill.submitBatch('agent', ['Sound']));
+  service.isDown = true;
+  await resultsOf(await mill.submitBatch('agent', ['Touched']));
+
+  const redis = rawRedis();
+  const [sheddable] = await redis.keys(`*${config.namespace}*sheddable`);
+  expect(await redis.zrange(sheddable, 0, -1)).toEqual([sound.runId]);
 });
 
 test('an outage of the model pauses the batch, and its rows run again', async () => {

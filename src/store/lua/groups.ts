@@ -66,13 +66,15 @@ local function askAgain(batch, run)
     R('RPUSH', P .. 'm:' .. run.id, cjson.encode({ kind = 'input', messages = { { role = 'user', content = text } } }))
   end
   reopen(run)
-  run.outage = nil
+  run.outage, run.metFailure = nil, nil
   R('RPUSH', P .. 'b:' .. batch.key, run.id)
 end
 
 local function tally(batch, run, change)
   if run.rev ~= batch.rev then return end
   if change > 0 and run.outage and run.status ~= 'canceled' then return askAgain(batch, run) end
+  -- Its failed call may yet turn out to be the start of an outage, and asking again needs the transcript.
+  if run.metFailure then R('ZREM', P .. 'sheddable', run.id) end
   batch[run.status] = batch[run.status] + change
   if run.error then
     local cause = batch.causes[run.error.code] or { count = 0, example = run.error.message }
@@ -98,6 +100,7 @@ local function noteHealth(run, name, failure)
   if not batch or not (failure or batch.health[name]) then return end
   local health, failed = batch.health[name] or { uses = {} }, {}
   local uses = health.uses
+  if failure then run.metFailure = true end
   uses[#uses + 1] = failure and run.id or false
   if #uses > HEALTH_WINDOW then table.remove(uses, 1) end
   for _, id in ipairs(uses) do failed[#failed + 1] = id or nil end
