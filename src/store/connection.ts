@@ -13,7 +13,10 @@ const SILENCE_MS = 15_000;
 /** Errors that trying again will not cure, each with its way out. */
 const WAYS_OUT: [RegExp, string][] = [
   [/WRONGPASS|NOAUTH|invalid password/, "Check the user and password in REDIS_URL, or in the config's redis."],
-  [/NOPERM|can't (run this command|access|publish)/, 'Give the Redis user the ACL rights in docs/deployment.md.'],
+  [
+    /NOPERM|ACL failure|can't (run this command|access|publish)/,
+    'Give the Redis user the ACL rights in docs/deployment.md.',
+  ],
   [/certificate/i, "Check the host's name, and give its CA in NODE_EXTRA_CA_CERTS or the config's redis.tls.ca."],
   [/cluster support disabled/, "It is no Cluster: give the config's redis as a URL."],
 ];

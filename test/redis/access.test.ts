@@ -12,7 +12,15 @@ import { connect } from '../../src/index.js';
 import { addClient, addWorker, MODEL, rawRedis, tool } from '../support/fleet.js';
 import { configText, createProject } from '../support/project.js';
 import { freePort } from '../support/redis.js';
-import { addDocumentedUser, expectWorkingFleet, HOST, ownRedis, PASSWORD, serverTest } from './support.js';
+import {
+  addDocumentedUser,
+  expectWorkingFleet,
+  HOST,
+  ownRedis,
+  PASSWORD,
+  refusedByAcl,
+  serverTest,
+} from './support.js';
 
 const agents = [{ name: 'agent', model: MODEL, tools: [tool('idle', () => '')] }];
 const refusalOf = (redis) => connect({ redis }).then(expect.unreachable, (error) => error);
@@ -34,7 +42,7 @@ serverTest('the documented ACL user can do all that Turnmill does, and nothing o
   const admin = rawRedis(url);
   const user = { host: HOST, port, ...(await addDocumentedUser(admin)) };
   await expectWorkingFleet({ redis: user });
-  expect(await admin.acl('LOG')).toEqual([]);
+  expect(await refusedByAcl(admin)).toEqual([]);
 
   const limited = rawRedis(user);
   for (const command of ['GET other', 'PUBLISH other x', 'FLUSHALL', 'CONFIG GET dir', 'SCRIPT FLUSH']) {

@@ -3,7 +3,15 @@ import { connect } from '../../src/index.js';
 import { diagnose } from '../../src/local/doctor/index.js';
 import { addClient, rawRedis, until } from '../support/fleet.js';
 import { freePort } from '../support/redis.js';
-import { addDocumentedUser, expectSurvival, expectWorkingFleet, HOST, ownRedis, serverTest } from './support.js';
+import {
+  addDocumentedUser,
+  expectSurvival,
+  expectWorkingFleet,
+  HOST,
+  ownRedis,
+  refusedByAcl,
+  serverTest,
+} from './support.js';
 
 const SLOTS = 16_384;
 /** One for each third of the slots, in order. */
@@ -54,7 +62,7 @@ serverTest('a Cluster holds each namespace on one node, and carries notices betw
   for (const [index, { admin }] of nodes.entries()) {
     const keys = await admin.keys('*');
     expect(new Set(keys.map((key) => key.split(':')[1]))).toEqual(new Set([`{${NAMESPACES[index]}}`]));
-    expect(await admin.acl('LOG')).toEqual([]);
+    expect(await refusedByAcl(admin)).toEqual([]);
   }
 
   await nodes[1].admin.config('SET', 'maxmemory-policy', 'volatile-lru');

@@ -113,3 +113,9 @@ export async function addDocumentedUser(admin) {
   await admin.acl(...line.replace('PASSWORD', PASSWORD).split(' '));
   return { username: 'turnmill', password: PASSWORD };
 }
+
+/** What the ACL has refused, but for the CLIENT commands by which ioredis would introduce itself. */
+export async function refusedByAcl(admin) {
+  const refused = (await admin.acl('LOG')).map((entry) => entry[entry.indexOf('object') + 1]);
+  return refused.filter((object) => !/^client(\|setinfo)?$/.test(object));
+}
