@@ -174,3 +174,15 @@ test('kill -9 of a worker leaves no child behind, whether it spins or is still s
   worker.child.kill('SIGKILL');
   await times(2, (index) => expectGone(project.effects()[index].split(' ')[1]));
 });
+
+test('a run that kills every coordinator is failed, and its neighbour is not (known fault 26)', async () => {
+  const poisoned = `async (url, init) => { await sleep(20); if (init.body.includes('poison')) process.kill(process.pid, 'SIGKILL'); return fetch(url, init); }`;
+  const config = `recoveryMs: 600, anthropic: { fetch: ${poisoned} }`;
+  const { project, ask } = await setUp('', { script: ['Fine'], config });
+  let finished = false;
+  const results = Promise.all([ask('near'), ask('poison')]).finally(() => {
+    finished = true;
+  });
+  while (!finished) await Promise.race([project.start(['worker']).ended, results]);
+  expect(await results).toMatchObject([{ text: 'Fine' }, { error: { code: 'worker_crashed' } }]);
+});
