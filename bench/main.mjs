@@ -3,6 +3,7 @@ import { cpus, totalmem } from 'node:os';
 import { cost } from './cost/index.mjs';
 import { limits } from './limits/index.mjs';
 import { loop } from './loop/index.mjs';
+import { scaling } from './scaling/index.mjs';
 import { rows } from './rows/index.mjs';
 
 const BENCHMARKS = {
@@ -13,6 +14,7 @@ const BENCHMARKS = {
   limits,
   cost,
   rows,
+  scaling,
 };
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);

@@ -4,9 +4,11 @@ import { messageOf, TurnmillError } from '../core/errors.js';
 import { formatUsd } from '../core/money.js';
 import type { Batch } from '../producer/batch.js';
 import { type FileOptions, openBatchFile } from '../producer/file-source.js';
+import type { Mill } from '../producer/mill.js';
 import type { BatchStatus } from '../runs/batch-view.js';
 import { checkAgentName } from '../runs/submit.js';
 import type { Worker } from '../workers/worker.js';
+import { approvalTeller } from './approval.js';
 import { EXIT } from './exit.js';
 import { Progress, summary } from './progress.js';
 import {
@@ -66,11 +68,16 @@ export function exitStatusOf({ state, succeeded, total }: BatchStatus): number {
 }
 
 /** Waits for the batch to finish or pause. True if the user interrupted that. */
-async function watch(batch: Batch, config: Config, worker: Worker | undefined): Promise<boolean> {
+async function watch(mill: Mill, batch: Batch, config: Config, worker: Worker | undefined): Promise<boolean> {
   const signal = onInterrupt(() => stopNow(worker));
   const progress = new Progress();
+  const tellApprovals = approvalTeller(mill, batch.id);
+  const onProgress = (status: BatchStatus): void => {
+    progress.update(status);
+    if (status.approvals > 0) tellApprovals();
+  };
   try {
-    await batch.wait({ signal, onProgress: (status) => progress.update(status) });
+    await batch.wait({ signal, onProgress });
     return false;
   } catch (error) {
     if (!signal.aborted) throw error;
@@ -121,7 +128,7 @@ export async function batch(path: string, flags: BatchFlags): Promise<number> {
       return EXIT.succeeded;
     }
 
-    const interrupted = await withWorker(mill, config, works, (worker) => watch(submitted, config, worker));
+    const interrupted = await withWorker(mill, config, works, (worker) => watch(mill, submitted, config, worker));
     const written = await submitted.export(out, { force }).catch((error: unknown) => {
       note(
         `${messageOf(error)}\nThe results are kept: turnmill batches export ${quoted(submitted.id)} --out FILE`,

@@ -16,6 +16,14 @@ const names = (text: string, earlier: string[] = []): string[] => [
   ...text.split(',').map((name) => name.trim()),
 ];
 
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new InvalidArgumentError(`Give JSON, such as '{"customer":17}'.`);
+  }
+}
+
 /** Commands load when they are run, so that `--help` is quick. Each takes its arguments and then its options. */
 function action<Name extends string>(
   load: () => Promise<Record<Name, (...args: never[]) => Promise<number>>>,
@@ -60,6 +68,11 @@ submitting(program.command('run'))
   .description('one run, shown live')
   .argument('<prompt...>', 'the prompt, or - to read it from stdin')
   .option('--id <id>', 'the same id with the same prompt gives the same run')
+  .option('--context <json>', 'JSON that tools receive and the model never sees', parseJson)
+  .option('--system <text>', "added after the agent's system prompt")
+  .option('--max-cost <usd>', 'fail rather than spend more than this', amount)
+  .option('--tags <tags>', 'labels to find it by, such as a,b', names)
+  .option('--group <name>', 'a tenant, whose runs are capped')
   .addOption(json)
   .action(action(() => import('./run.js'), 'run'));
 
@@ -119,6 +132,8 @@ runs
   )
   .option('--agent <name>', "only this agent's")
   .option('--batch <id>', "only this batch's rows")
+  .option('--group <name>')
+  .option('--tags <tags>', 'runs that have all of these, such as a,b', names)
   .option('--error <code>', 'such as max_turns')
   .addOption(limit)
   .addOption(json)
@@ -130,6 +145,49 @@ forRun('cancel', 'stop it, and its tools').action(action(loadRuns, 'cancel'));
 forRun('retry', 'take a failed or canceled run on from its last stored turn')
   .option('--work', 'work the queues here and wait for the result, when a Redis is configured')
   .action(action(loadRuns, 'retry'));
+
+const by = new Option('--by <name>', 'who decides (default: your user name)');
+const work = new Option('--work', 'work the queues here too, when a Redis is configured');
+const loadSteering = (): Promise<typeof import('./steering.js')> => import('./steering.js');
+runs
+  .command('approvals')
+  .description('the calls that wait for approval')
+  .option('--batch <id>')
+  .addOption(limit)
+  .addOption(json)
+  .action(action(loadSteering, 'approvals'));
+for (const [name, description] of [
+  ['approve', 'let a call run'],
+  ['deny', 'refuse a call'],
+] as const) {
+  forRun(name, description)
+    .argument('[call]', "the call's tool_use id, when several wait")
+    .option('--reason <text>', 'recorded, and for a denial told to the model')
+    .addOption(by)
+    .action(action(loadSteering, name));
+}
+forRun('send', 'continue the conversation')
+  .argument('<message...>')
+  .option('--id <id>', 'the same id sends once')
+  .option('--interrupt', 'cancel the exchange under way, instead of waiting for it')
+  .addOption(work)
+  .option('--detach', 'do not wait for the answer')
+  .action(action(loadSteering, 'send'));
+forRun('fork', 'branch from a stored turn, without running earlier tools again')
+  .argument('[message...]', 'what to say next')
+  .requiredOption('--turn <n>', 'how many turns to keep', Number)
+  .option('--id <id>', "the new run's id")
+  .addOption(work)
+  .option('--detach', 'print the id and exit')
+  .action(action(loadSteering, 'fork'));
+forRun('delete', 'cancel it, and remove all that is stored of it').action(action(loadSteering, 'remove'));
+runs
+  .command('complete')
+  .description('settle a deferred call')
+  .argument('<token>', 'the token that its tool gave out')
+  .addOption(new Option('--result <text>', 'what the model is told').conflicts('error'))
+  .option('--error <text>', 'the same, as a failure')
+  .action(action(loadSteering, 'complete'));
 
 const batches = program.command('batches').description('list, show and steer batches');
 const loadBatches = (): Promise<typeof import('./batches.js')> => import('./batches.js');

@@ -61,7 +61,7 @@ export async function retry(id: string, options: GlobalOptions & { work?: boolea
     withWorker(mill, config, worksHere(config, options), async (worker) => {
       const run = mill.run(id);
       await run.retry();
-      if (worker) return follow(run, options.json, worker);
+      if (worker) return follow(mill, run, options.json, worker);
       if (options.json) printJson(await run.status());
       note(`${id} is queued again.`);
       return EXIT.succeeded;

@@ -79,7 +79,9 @@ export async function withWorker<T>(
   if (!works) return use();
   const worker = await startWorker(config);
   try {
-    return await use(worker);
+    const outcome = await use(worker);
+    if (!hasRedis(config)) await worker.hooksSettled();
+    return outcome;
   } finally {
     // With no run unfinished, a worker can hold only a tool that has timed out and ignores its signal.
     const isIdle = await Promise.all(

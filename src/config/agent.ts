@@ -1,8 +1,10 @@
 import { z } from 'zod';
 import { type Agent, type AgentSnapshot, type AgentTool, toSystemBlocks } from '../core/agent.js';
 import { digest, toWellFormedJson } from '../core/json.js';
-import type { ApiTool, ReadyTool, Tool } from '../core/tool.js';
-import { apiName, checkOptions, count, duration, refuse, usd } from './check.js';
+import { subAgentTool } from '../core/sub-agent.js';
+import type { AnyTool, ApiTool, ReadyTool } from '../core/tool.js';
+import { apiName, callback, checkOptions, count, duration, refuse, usd, zodSchema } from './check.js';
+import { featureParams, outputSchemaOf } from './features.js';
 import { requestProblem } from './model-rules.js';
 import { checkStrictTotals } from './schema.js';
 import { resolveTool } from './tool.js';
@@ -14,6 +16,10 @@ const parallel = { disable_parallel_tool_use: z.boolean().optional() };
 const agentOptions = z.strictObject({
   name: apiName,
   model: z.string().regex(/^\S+$/, 'Expected a model id, such as claude-sonnet-5-5'),
+  description: z.string().optional(),
+  output: zodSchema.optional(),
+  contextManagement: z.enum(['clear', 'compact']).optional(),
+  onFinish: callback.optional(),
   system: systemPrompt.optional(),
   tools: z.array(z.looseObject({})).optional(),
   maxTurns: count.optional(),
@@ -40,29 +46,36 @@ const agentOptions = z.strictObject({
   params: z.record(z.string(), z.unknown()).optional(),
 });
 
-export interface ReadyAgent {
-  name: string;
+export interface ReadyAgent extends Pick<Agent, 'name' | 'output' | 'onFinish' | 'retentionDays'> {
   snapshot: AgentSnapshot;
   snapshotJson: string;
   hash: string;
   /** Like `hash`, but blind to limits: a transcript can be continued while this stays the same. */
   identity: string;
   tools: ReadyTool[];
-  retentionDays?: number;
+  subAgents: Agent[];
 }
 
 /** The types that the API defines but leaves to the client to run. */
 const CLIENT_TOOL_TYPES = /^(custom$|bash_2|text_editor_|memory_|computer_|browser_|wait_)/;
 
-function splitTools(subject: string, given: readonly AgentTool[]): { tools: ReadyTool[]; server: ApiTool[] } {
+function splitTools(
+  subject: string,
+  given: readonly AgentTool[],
+): { tools: ReadyTool[]; server: ApiTool[]; subAgents: Agent[] } {
+  const subAgents: Agent[] = [];
   const tools: ReadyTool[] = [];
   const server: ApiTool[] = [];
   for (const tool of given as ApiTool[]) {
-    if ('run' in tool || 'input' in tool) tools.push(resolveTool(tool as unknown as Tool));
+    if ('run' in tool || 'input' in tool) tools.push(resolveTool(tool as unknown as AnyTool));
+    else if ('model' in tool && !('type' in tool)) subAgents.push(tool as unknown as Agent);
     else if (!CLIENT_TOOL_TYPES.test(tool.type ?? 'custom')) server.push(tool);
     else refuse(subject, `tools: "${tool.name ?? tool.type}" has no run function. Make it with defineTool.`);
   }
-  return { tools, server };
+  const undescribed = subAgents.find((agent) => !agent.description?.trim());
+  if (undescribed)
+    refuse(subject, `tools: the agent "${undescribed.name}" needs a description, which says when to use it.`);
+  return { tools, server, subAgents: subAgents.sort((a, b) => byName({ name: a.name }, { name: b.name })) };
 }
 
 /** The order in a config, or of a directory listing behind it, must not change the cached prefix. */
@@ -74,18 +87,25 @@ function byName(a: ApiTool, b: ApiTool): number {
 export function resolveAgent(agent: Agent): ReadyAgent {
   const subject = `Agent "${agent?.name}"`;
   checkOptions(subject, agentOptions, agent);
-  const { tools, server } = splitTools(subject, agent.tools ?? []);
+  const { tools, server, subAgents } = splitTools(subject, agent.tools ?? []);
   tools.sort((a, b) => byName(a.api, b.api));
-  const api = [...tools.map((tool) => tool.api), ...server].sort(byName);
+  const api = [...tools.map((tool) => tool.api), ...server, ...subAgents.map(subAgentTool)].sort(byName);
   const twice = api.find((tool, index) => tool.name !== undefined && tool.name === api[index + 1]?.name);
   if (twice) refuse(subject, `tools has two named "${twice.name}". Rename or remove one.`);
   checkStrictTotals(subject, api);
+  const ending = agent.output && tools.find((tool) => tool.endsRun);
+  if (ending) refuse(subject, `output and the endsRun of ${ending.name} would both give the run's output. Remove one.`);
+  const output = agent.output && outputSchemaOf(subject, agent.output);
 
   const snapshotJson = toWellFormedJson({
     model: agent.model,
     system: toSystemBlocks(agent.system),
     tools: api,
-    callable: tools.map(({ name, idempotent, endsRun = false }) => ({ name, idempotent, endsRun })),
+    callable: [
+      ...tools.map(({ name, idempotent, endsRun = false }) => ({ name, idempotent, endsRun })),
+      ...subAgents.map(({ name }) => ({ name, idempotent: false, endsRun: false, isAgent: true as const })),
+    ],
+    output,
     toolChoice: agent.toolChoice ?? { type: 'auto' },
     parallelTools: agent.parallelTools ?? true,
     maxTurns: agent.maxTurns ?? 25,
@@ -96,20 +116,31 @@ export function resolveAgent(agent: Agent): ReadyAgent {
     maxCostUsd: agent.maxCostUsd,
     stream: agent.stream ?? true,
     cache: agent.cache,
-    params: agent.params ?? {},
+    params: featureParams(subject, agent, output),
   } satisfies AgentSnapshot);
   const snapshot: AgentSnapshot = JSON.parse(snapshotJson);
   const problem = requestProblem(snapshot);
   if (problem) refuse(subject, problem);
-  const { name, retentionDays } = agent;
+  const { name, retentionDays, onFinish } = agent;
   const identity = digest(JSON.stringify([snapshot.model, snapshot.system, api, snapshot.toolChoice, snapshot.params]));
-  return { name, snapshot, snapshotJson, hash: digest(snapshotJson), identity, tools, retentionDays };
+  return {
+    name,
+    snapshot,
+    snapshotJson,
+    hash: digest(snapshotJson),
+    identity,
+    tools,
+    subAgents,
+    output: agent.output,
+    onFinish,
+    retentionDays,
+  };
 }
 
 /** Checks an agent, refusing what the API would refuse. */
-export function defineAgent<const Name extends string, const Tools extends readonly AgentTool[] = []>(
-  agent: Agent<Name, Tools>,
-): Agent<Name, Tools> {
+export function defineAgent<const Name extends string, const Tools extends readonly AgentTool[] = [], Output = unknown>(
+  agent: Agent<Name, Tools, Output>,
+): Agent<Name, Tools, Output> {
   resolveAgent(agent);
   return agent;
 }

@@ -8,6 +8,10 @@ export const count = z.int().positive();
 export const duration = z.number().positive().max(MAX_TIMER_MS);
 export const usd = z.number().positive();
 export const callback = z.custom<() => unknown>((value) => typeof value === 'function', 'Expected a function');
+export const zodSchema = z.custom(
+  (value) => typeof value === 'object' && value !== null && '_zod' in value,
+  'Expected a zod 4 schema, such as z.object({ … })',
+);
 export const apiName = z.string().regex(/^[a-zA-Z0-9_-]{1,128}$/, 'Use 1 to 128 letters, digits, "_" or "-"');
 
 export function refuse(subject: string, problem: string): never {

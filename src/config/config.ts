@@ -35,6 +35,8 @@ export interface Config<Agents extends readonly Agent[] = readonly Agent[]> {
   recoveryMs?: number;
   /** How long a single run's call waits for a tool that no worker serves. Default ten minutes. */
   unservedMs?: number;
+  /** How many runs of one `group` are under way at once. It is the submitter's setting. Default 100. */
+  groupConcurrency?: number;
   /** Replaces Turnmill's own pino logger. */
   logger?: Logger;
   [CONFIG_FILE]?: string;
@@ -78,8 +80,26 @@ const configOptions = z.strictObject({
   waitForReplicas: z.int().nonnegative().optional(),
   recoveryMs: duration.min(500).optional(),
   unservedMs: duration.optional(),
+  groupConcurrency: count.optional(),
   logger: z.custom((value) => isRecord(value) && 'child' in value, 'Expected a pino logger').optional(),
 });
+
+/** The config's agents and, at any depth, those that they have as tools. */
+function collectAgents(config: Partial<Config>): Map<string, ReadyAgent> {
+  const agents = new Map<string, ReadyAgent>();
+  const definitions = new Set(config.agents);
+  for (const definition of definitions) {
+    const agent = resolveAgent(definition);
+    const subject = `Agent "${agent.name}"`;
+    if (agents.has(agent.name)) refuse(subject, 'two agents have this name. Rename one.');
+    const { model, maxCostUsd } = agent.snapshot;
+    const unpriced = [model, ...agent.subAgents.map((sub) => sub.model)].find((id) => !priceOf(id, config.prices));
+    if (maxCostUsd && unpriced) refuse(subject, `maxCostUsd: ${unknownPriceProblem(unpriced)}`);
+    agents.set(agent.name, agent);
+    for (const subAgent of agent.subAgents) definitions.add(subAgent);
+  }
+  return agents;
+}
 
 function collectTools(agents: ReadyAgent[]): Map<string, ReadyTool> {
   const tools = new Map<string, ReadyTool>();
@@ -120,14 +140,7 @@ export function resolveConfig(config: Partial<Config>): ReadyConfig {
   keepSecretsOf(config);
   const logLevel = process.env.LOG_LEVEL?.toLowerCase();
   if (logLevel && !LOG_LEVELS.includes(logLevel)) refuse('LOG_LEVEL', `set it to one of ${LOG_LEVELS.join(', ')}.`);
-  const agents = new Map<string, ReadyAgent>();
-  for (const agent of (config.agents ?? []).map(resolveAgent)) {
-    const subject = `Agent "${agent.name}"`;
-    if (agents.has(agent.name)) refuse(subject, 'two agents have this name. Rename one.');
-    const { model, maxCostUsd } = agent.snapshot;
-    if (maxCostUsd && !priceOf(model, config.prices)) refuse(subject, `maxCostUsd: ${unknownPriceProblem(model)}`);
-    agents.set(agent.name, agent);
-  }
+  const agents = collectAgents(config);
   return {
     ...config,
     logger: config.logger && withoutSecrets(config.logger),

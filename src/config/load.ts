@@ -12,7 +12,7 @@ export const CONFIG_NAMES = ['ts', 'mts', 'js', 'mjs'].map((extension) => `turnm
 /** Variables that are already set win. */
 export function loadEnvFile(): void {
   if (!existsSync('.env')) return;
-  const variables = parseEnv(new TextDecoder().decode(readFileSync('.env')));
+  const variables = parseEnv(new TextDecoder().decode(readFileSync('.env')).replace(/\r\n?/g, '\n'));
   for (const [name, value] of Object.entries(variables)) process.env[name] ??= value;
 }
 

@@ -15,7 +15,7 @@ const NOT_IN_STRICT = [
   'maxItems',
 ];
 
-function* nodesOf(schema: unknown, path: string): Generator<[Schema, string]> {
+export function* nodesOf(schema: unknown, path: string): Generator<[Schema, string]> {
   if (!isRecord(schema)) return;
   yield [schema, path];
   for (const key of ['properties', '$defs']) {
@@ -28,7 +28,7 @@ function* nodesOf(schema: unknown, path: string): Generator<[Schema, string]> {
   }
 }
 
-function isRecursive(root: Schema, node: unknown = root, visiting: string[] = ['#']): boolean {
+export function isRecursive(root: Schema, node: unknown = root, visiting: string[] = ['#']): boolean {
   const { $defs: _definitions, ...own } = isRecord(node) ? node : {};
   return [...nodesOf(own, '')].some(([{ $ref: ref }]) => {
     if (typeof ref !== 'string') return false;

@@ -2,11 +2,12 @@ import type { BetaRunnableTool } from '@anthropic-ai/sdk/lib/tools/BetaRunnableT
 import { BETA_CLIENT_TOOL_UNION_KEYS, type BetaToolUseBlock } from '@anthropic-ai/sdk/resources/beta/messages/messages';
 import { z } from 'zod';
 import { isRecord } from '../core/input.js';
-import type { ApiTool, ReadyTool, Tool, ToolOptions } from '../core/tool.js';
-import { apiName, callback, checkOptions, count, duration, refuse } from './check.js';
+import type { AnyTool, ApiTool, ReadyTool, Tool, ToolOptions } from '../core/tool.js';
+import { apiName, callback, checkOptions, count, duration, refuse, zodSchema } from './check.js';
 import { toJsonSchema } from './json-schema.js';
 import { checkInputSchema, tighten } from './schema.js';
 
+const WEEK_MS = 7 * 86_400_000;
 const API_FIELDS: readonly string[] = BETA_CLIENT_TOOL_UNION_KEYS;
 
 const runOptions = z.strictObject({
@@ -15,6 +16,8 @@ const runOptions = z.strictObject({
   attempts: count.max(100).optional(),
   concurrency: count.optional(),
   rateLimit: z.strictObject({ max: count, perMs: duration, key: apiName.optional() }).optional(),
+  needsApproval: z.union([z.boolean(), callback], 'Expected true or a function').optional(),
+  approvalTimeoutMs: z.number().positive().max(1e12).optional(),
   runIn: z.enum(['queue', 'process', 'coordinator']).optional(),
   endsRun: z.boolean().optional(),
   dedicated: z.boolean().optional(),
@@ -25,27 +28,35 @@ const runOptions = z.strictObject({
 const toolOptions = z.strictObject({
   name: apiName,
   description: z.string(),
-  input: z.custom((value) => isRecord(value) && '_zod' in value, 'Expected a zod 4 schema, such as z.object({ … })'),
+  input: zodSchema,
   run: callback,
   params: z.record(z.string(), z.unknown()).optional(),
   ...runOptions.shape,
 });
 
-type Defaults = Pick<ReadyTool, 'idempotent' | 'timeoutMs' | 'attempts' | 'runIn'>;
+type Defaults = Pick<ReadyTool, 'idempotent' | 'timeoutMs' | 'attempts' | 'approvalTimeoutMs' | 'runIn'>;
 
 function withDefaults(subject: string, options: ToolOptions): ToolOptions & Defaults {
-  const { idempotent = false, timeoutMs = 60_000, attempts = 1, runIn = 'queue' } = options;
+  const {
+    idempotent = false,
+    timeoutMs = 60_000,
+    attempts = 1,
+    approvalTimeoutMs = WEEK_MS,
+    runIn = 'queue',
+  } = options;
   if (attempts > 1 && !idempotent) {
     refuse(subject, 'attempts above 1 could repeat a side effect. Set idempotent: true if that is safe.');
   }
-  const needsQueue = (['concurrency', 'rateLimit', 'dedicated'] as const).find((option) => options[option]);
+  const needsQueue = (['concurrency', 'rateLimit', 'dedicated', 'needsApproval'] as const).find(
+    (option) => options[option],
+  );
   if (runIn === 'coordinator' && needsQueue) {
     refuse(subject, `${needsQueue} needs a queue, and runIn: 'coordinator' has none. Remove one of the two.`);
   }
-  return { ...options, idempotent, timeoutMs, attempts, runIn };
+  return { ...options, idempotent, timeoutMs, attempts, approvalTimeoutMs, runIn };
 }
 
-function fromDefinition(subject: string, tool: Tool): ReadyTool {
+function fromDefinition(subject: string, tool: AnyTool): ReadyTool {
   checkOptions(subject, toolOptions, tool);
   const { name, description, input, params, run: _run, ...options } = tool;
   const schema = toJsonSchema(subject, 'input', input);
@@ -82,12 +93,12 @@ function fromRunnable(subject: string, tool: BetaRunnableTool): ReadyTool {
 const resolved = new WeakMap<object, ReadyTool>();
 
 /** The same definition always gives the same object. */
-export function resolveTool(tool: Tool | BetaRunnableTool): ReadyTool {
+export function resolveTool(tool: AnyTool | BetaRunnableTool): ReadyTool {
   const subject = `Tool "${tool?.name}"`;
   const isRunnable = isRecord(tool) && !('input' in tool) && ('input_schema' in tool || 'type' in tool);
   const ready =
     resolved.get(tool) ??
-    (isRunnable ? fromRunnable(subject, tool as BetaRunnableTool) : fromDefinition(subject, tool as Tool));
+    (isRunnable ? fromRunnable(subject, tool as BetaRunnableTool) : fromDefinition(subject, tool as AnyTool));
   resolved.set(tool, ready);
   return ready;
 }
@@ -98,4 +109,13 @@ export function defineTool<Schema extends z.ZodType, Output, const EndsRun exten
 ): Tool<Schema, Output> & (EndsRun extends true ? { endsRun: true } : unknown) {
   resolveTool(tool);
   return tool as ReturnType<typeof defineTool<Schema, Output, EndsRun>>;
+}
+
+/** Gives one of the SDK's runnable tools Turnmill's options. */
+export function withOptions<Input>(
+  tool: BetaRunnableTool<Input>,
+  options: ToolOptions<Input>,
+): BetaRunnableTool<Input> {
+  checkOptions(`Tool "${tool?.name}"`, runOptions, options);
+  return { ...tool, ...options } as BetaRunnableTool<Input>;
 }

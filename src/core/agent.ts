@@ -6,16 +6,34 @@ import type {
   MessageCreateParamsBase,
 } from '@anthropic-ai/sdk/resources/beta/messages/messages';
 import type { Model } from '@anthropic-ai/sdk/resources/messages/messages';
+import type { Logger } from 'pino';
+import type { z } from 'zod';
 import type { AsJson, Json } from './json.js';
-import type { ApiTool, Tool } from './tool.js';
+import type { RunResult } from './result.js';
+import type { AnyTool, ApiTool, Deferred } from './tool.js';
 
 type OwnedParams = 'model' | 'messages' | 'system' | 'tools' | 'tool_choice' | 'max_tokens' | 'stream';
 export type AgentParams = Omit<MessageCreateParamsBase, OwnedParams | 'thread' | 'fallbacks'> & Record<string, unknown>;
 
-export type AgentTool = Tool | BetaRunnableTool | BetaToolUnion;
+/** An agent among the tools is a sub-agent: a call starts a run of its own, whose answer is the result. */
+export type AgentTool = AnyTool | BetaRunnableTool | BetaToolUnion | Agent;
 
-export interface Agent<Name extends string = string, Tools extends readonly AgentTool[] = readonly AgentTool[]> {
+export interface FinishContext {
+  context: Json;
+  /** The same for every try at one ending. */
+  idempotencyKey: string;
+  signal: AbortSignal;
+  log: Logger;
+}
+
+export interface Agent<
+  Name extends string = string,
+  Tools extends readonly AgentTool[] = readonly AgentTool[],
+  Output = unknown,
+> {
   name: Name;
+  /** When to hand it a task. Needed when it is another agent's tool. */
+  description?: string;
   model: Model;
   system?: string | BetaTextBlockParam[];
   tools?: Tools;
@@ -30,6 +48,12 @@ export interface Agent<Name extends string = string, Tools extends readonly Agen
   toolChoice?: BetaToolChoice;
   /** `false` runs a turn's calls one after another, in order. */
   parallelTools?: boolean;
+  /** The run's `output` is JSON that passed this schema. */
+  output?: z.ZodType<Output>;
+  /** For long runs: the API clears old tool results, or summarises the history. What is stored stays whole. */
+  contextManagement?: 'clear' | 'compact';
+  /** Runs on a coordinator when a run ends, at least once. A throw is tried again. */
+  onFinish?(result: RunResult<Output>, context: FinishContext): unknown;
   stream?: boolean;
   /** How long the API caches prompts. Default five minutes, or an hour in an economy batch. */
   cache?: '5m' | '1h' | false;
@@ -43,15 +67,17 @@ export interface Agent<Name extends string = string, Tools extends readonly Agen
 }
 
 type EndingOutput<T> = T extends { endsRun: true; run(...args: never[]): infer Output }
-  ? AsJson<Awaited<Output>>
+  ? AsJson<Exclude<Awaited<Output>, Deferred>>
   : never;
 
 /** The type of `output` in the results of an agent's runs. */
 export type OutputOf<A> =
-  A extends Agent<string, infer Tools>
-    ? [EndingOutput<Tools[number]>] extends [never]
-      ? Json
-      : EndingOutput<Tools[number]>
+  A extends Agent<string, infer Tools, infer Output>
+    ? unknown extends Output
+      ? [EndingOutput<Tools[number]>] extends [never]
+        ? Json
+        : EndingOutput<Tools[number]>
+      : AsJson<Output>
     : Json;
 
 /** All that a run needs to know of its agent. It is stored at the run's first turn, so a deploy cannot change it. */
@@ -60,7 +86,9 @@ export interface AgentSnapshot {
   system: BetaTextBlockParam[];
   tools: ApiTool[];
   /** The tools that the fleet runs, as opposed to the API. */
-  callable: { name: string; idempotent: boolean; endsRun: boolean }[];
+  callable: { name: string; idempotent: boolean; endsRun: boolean; isAgent?: true }[];
+  /** The JSON Schema that the answer must pass. */
+  output?: Record<string, unknown>;
   toolChoice: BetaToolChoice;
   parallelTools: boolean;
   maxTurns: number;
@@ -79,6 +107,8 @@ export interface RunSettings {
   /** Added after the agent's own, so that the shared prefix stays cached. */
   system?: BetaTextBlockParam[];
   maxCostUsd?: number;
+  /** A sub-agent's share of its parent's budget. */
+  allowanceUsd?: number;
   model?: string;
   maxTokens?: number;
   params?: Record<string, unknown>;
@@ -91,6 +121,9 @@ export function toSystemBlocks(system: Agent['system']): BetaTextBlockParam[] {
 
 export type RunAgent = AgentSnapshot & { runSystem: BetaTextBlockParam[] };
 
-export function withSettings(snapshot: AgentSnapshot, { system = [], params, ...overrides }: RunSettings): RunAgent {
-  return { ...snapshot, ...overrides, runSystem: system, params: { ...snapshot.params, ...params } };
+export function withSettings(snapshot: AgentSnapshot, settings: RunSettings): RunAgent {
+  const { system = [], params, allowanceUsd, ...overrides } = settings;
+  const agent = { ...snapshot, ...overrides, runSystem: system, params: { ...snapshot.params, ...params } };
+  if (allowanceUsd !== undefined) agent.maxCostUsd = Math.min(allowanceUsd, agent.maxCostUsd ?? allowanceUsd);
+  return agent;
 }

@@ -9,5 +9,8 @@ export const LIMITS = {
   mediaBytesPerRun: 24 * MB,
   callsPerTurn: 1000,
   nesting: 200,
+  subAgentDepth: 5,
+  tags: 32,
+  queuedMessages: 100,
   batchRows: 2_000_000,
 } as const;

@@ -4,7 +4,8 @@ import { formatUsd, unknownPriceProblem } from './money.js';
 import type { Outcome } from './outcome.js';
 import { maxTokensOf } from './request.js';
 import type { RunError, RunResult } from './result.js';
-import type { Ending, Run, Waiting } from './run.js';
+import { type Ending, NO_TOTALS, type Run, totalsSince, type Waiting, withBill } from './run.js';
+import { type Delegation, delegate } from './sub-agent.js';
 import { openCallsOf } from './transcript.js';
 
 /** A call to start, or to answer on the spot. An outcome that is already recorded stands. */
@@ -13,12 +14,15 @@ export interface Dispatch {
   call: BetaToolUseBlock;
   idempotent?: boolean;
   outcome?: Outcome;
+  child?: Delegation;
 }
 
 export type Decision =
   | { type: 'callModel' }
   /** Without the API's count, a budget would have to allow for a document that fills the context window. */
   | { type: 'countTokens' }
+  /** The answer must pass the agent's schema, which only the agent's own code can tell. */
+  | { type: 'checkOutput' }
   /** `ending` comes with the closing of calls that the run will not wait for. */
   | { type: 'dispatch'; calls: Dispatch[]; ending?: Ending }
   | { type: 'wait'; waiting: Waiting; until?: number }
@@ -41,7 +45,7 @@ function outOfTurns({ agent, progress }: Run): RunError | undefined {
 
 function outOfMoney(run: Run): RunError | undefined {
   const worst = worstCaseUsd(run);
-  const spent = run.progress.totals.costUsd;
+  const spent = withBill(run.progress.totals, run.delegated).costUsd;
   if (worst === null || spent === null) {
     return { code: 'max_cost', message: `The run was stopped: ${unknownPriceProblem(run.agent.model)}` };
   }
@@ -51,7 +55,9 @@ function outOfMoney(run: Run): RunError | undefined {
   return { code: 'max_cost', message: `${facts} Raise maxCostUsd, or lower maxTokens from ${maxTokensOf(run)}.` };
 }
 
-function finish({ id, rowId, price, progress: { text, totals } }: Run, ending: Ending): Decision {
+function finish({ id, rowId, price, progress, delegated }: Run, ending: Ending): Decision {
+  const { text, before = NO_TOTALS } = progress;
+  const totals = totalsSince(before, withBill(progress.totals, delegated));
   const { error = null } = ending;
   const result: RunResult = {
     id: rowId ?? id,
@@ -67,8 +73,10 @@ function finish({ id, rowId, price, progress: { text, totals } }: Run, ending: E
   return { type: 'finish', result };
 }
 
-function dispatchOf({ agent }: Run, call: BetaToolUseBlock, index: number): Dispatch {
+function dispatchOf(run: Run, call: BetaToolUseBlock, index: number, calls: BetaToolUseBlock[]): Dispatch {
+  const { agent } = run;
   const tool = agent.callable.find(({ name }) => name === call.name);
+  if (tool?.isAgent) return { index, call, ...delegate(run, call, calls) };
   if (tool) return { index, call, idempotent: tool.idempotent };
   const names = agent.callable.map(({ name }) => name).join(', ');
   const content = `Unknown tool "${call.name}". ${names ? `The tools are: ${names}.` : 'There are no tools.'}`;
@@ -102,7 +110,7 @@ function advanceCalls(run: Run, calls: BetaToolUseBlock[], now: number): Decisio
   const started = outcomes.length;
   if (started < calls.length && !outcomes.includes(null)) {
     const ready = calls.slice(started, agent.parallelTools ? undefined : started + 1);
-    return { type: 'dispatch', calls: ready.map((call, offset) => dispatchOf(run, call, started + offset)) };
+    return { type: 'dispatch', calls: ready.map((call, offset) => dispatchOf(run, call, started + offset, ready)) };
   }
   const names = new Set(calls.filter((_, index) => outcomes[index] === null).map((call) => call.name));
   const waiting: Waiting = { code: 'tools', message: `Waiting for ${[...names].join(', ')}.` };
@@ -115,6 +123,8 @@ export function next(run: Run, now: number): Decision {
   if (calls.length > 0) return advanceCalls(run, calls, now);
 
   const { ending, delay } = run.progress;
+  const isUnchecked = run.agent.output && ending && !ending.error && ending.output === undefined;
+  if (isUnchecked) return { type: 'checkOutput' };
   if (ending) return finish(run, ending);
   const limit = interruption(run, now) ?? outOfTurns(run);
   if (limit) return finish(run, { error: limit });

@@ -15,16 +15,26 @@ export interface Answer {
 
 /** The call was closed with no word from the tool. */
 export interface Fault {
-  error: 'interrupted' | 'crashed' | 'unserved' | 'postponed' | 'abandoned';
+  error: 'interrupted' | 'crashed' | 'unserved' | 'postponed' | 'abandoned' | 'denied' | 'unapproved' | 'uncompleted';
   /** Why an abandoned call's run ended. */
   because?: string;
 }
 
 export type Outcome = Answer | Fault;
 
+export interface Approval {
+  approved: boolean;
+  by: string;
+  at: number;
+  reason?: string;
+}
+
 /** The first outcome recorded for a call. Times are Redis's. */
 export interface Settled {
   outcome: Outcome;
+  approval?: Approval;
+  /** The sub-agent's run. */
+  child?: string;
   queuedAt?: number;
   startedAt?: number;
   endedAt: number;
@@ -33,8 +43,14 @@ export interface Settled {
 export const MAY_HAVE_HAPPENED =
   'It may have taken effect, or may still. Check before you repeat it, or tell the user that the outcome is unknown.';
 
-function describe(fault: Fault, tool: string): string {
+function describe(fault: Fault, tool: string, approval?: Approval): string {
   switch (fault.error) {
+    case 'denied':
+      return `A person denied the call to ${tool}. ${approval?.reason ? `Their reason: "${approval.reason}"` : 'They gave no reason.'}`;
+    case 'unapproved':
+      return `The call to ${tool} needs a person's approval, and the request expired before anyone decided.`;
+    case 'uncompleted':
+      return `The call to ${tool} was handed to an outside system, and timed out before that answered.`;
     case 'interrupted':
       return `The call to ${tool} was interrupted: its worker stopped before it gave a result.`;
     case 'crashed':
@@ -49,7 +65,7 @@ function describe(fault: Fault, tool: string): string {
 }
 
 /** What the model is told. */
-export function contentOf({ outcome, startedAt }: Settled, tool: string): ResultContent {
+export function contentOf({ outcome, startedAt, approval }: Settled, tool: string): ResultContent {
   if ('content' in outcome) return outcome.content;
-  return `${describe(outcome, tool)} ${startedAt === undefined ? 'The call was not started.' : MAY_HAVE_HAPPENED}`;
+  return `${describe(outcome, tool, approval)} ${startedAt === undefined ? 'The call was not started.' : MAY_HAVE_HAPPENED}`;
 }

@@ -1,10 +1,10 @@
 import type { BetaMessage, BetaUsage } from '@anthropic-ai/sdk/resources/beta/messages/messages';
 import { type Block, isTooDeep } from './input.js';
 import { LIMITS } from './limits.js';
-import { type Billed, costOf, roundUsd } from './money.js';
+import { type Billed, costOf } from './money.js';
 import { maxTokensOf } from './request.js';
 import { addUsage, NO_USAGE, type RunErrorCode, type Usage } from './result.js';
-import type { Progress, Run, Totals } from './run.js';
+import { type Bill, type Progress, type Run, withBill } from './run.js';
 import { type ReplyEntry, textOf, toolUsesOf } from './transcript.js';
 
 /** Every current model allows a reply this long. */
@@ -27,24 +27,14 @@ function toBilled(counts: Counts | undefined): Billed {
   };
 }
 
-interface Bill {
-  usage: Usage;
-  costUsd: number | null;
-}
-
 export function billOf({ price, economy }: Run, usage: BetaUsage | undefined): Bill {
   // The tokens of a compaction are not in the top-level counts.
   const compactions = usage?.iterations?.filter((iteration) => iteration.type === 'compaction') ?? [];
   const parts = [usage, ...compactions].map(toBilled);
   return {
-    usage: parts.reduce<Usage>(addUsage, NO_USAGE),
+    usage: parts.reduce<Usage>((sum, part) => addUsage(sum, part), NO_USAGE),
     costUsd: price ? parts.reduce((total, part) => total + costOf(part, price, economy), 0) : null,
   };
-}
-
-export function withBill(totals: Totals, bill: Bill): Totals {
-  const costUsd = totals.costUsd === null || bill.costUsd === null ? null : roundUsd(totals.costUsd + bill.costUsd);
-  return { ...totals, usage: addUsage(totals.usage, bill.usage), costUsd };
 }
 
 type Verdict = Pick<Progress, 'ending' | 'raisedMaxTokens'> & { keep?: true };

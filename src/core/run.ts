@@ -1,8 +1,8 @@
 import type { RunAgent } from './agent.js';
 import type { Json } from './json.js';
-import type { Price } from './money.js';
+import { type Price, roundUsd } from './money.js';
 import type { Settled } from './outcome.js';
-import { NO_USAGE, type RunError, type Usage } from './result.js';
+import { addUsage, NO_USAGE, type RunError, type Usage } from './result.js';
 import type { Entry } from './transcript.js';
 
 /** Why a run is not moving. */
@@ -10,6 +10,9 @@ export interface Waiting {
   code:
     | 'admission'
     | 'tools'
+    | 'approval'
+    | 'deferred'
+    | 'sub_agent'
     | 'no_worker'
     | 'tool_paused'
     | 'rate_limit'
@@ -24,19 +27,25 @@ export interface Waiting {
 /** How a run ends, once its open calls are answered. */
 export type Ending = { error: RunError } | { error?: undefined; output?: Json; empty?: true };
 
-/** What a run has used up. It only grows. */
-export interface Totals {
-  turns: number;
-  toolErrors: number;
+export interface Bill {
   usage: Usage;
   costUsd: number | null;
+}
+
+/** What a run has used up. It only grows. */
+export interface Totals extends Bill {
+  turns: number;
+  toolErrors: number;
 }
 
 /** The loop's own notes, stored with each change. All but the totals start afresh when a finished run is reopened. */
 export interface Progress {
   totals: Totals;
-  /** Counts the times that the run has been reopened. */
+  /** Counts the times that the run has been reopened, by a retry or by a message. */
   exchange: number;
+  /** How many messages had been sent to it, and what it had used before the latest. */
+  round?: number;
+  before?: Totals;
   /** Replies in this exchange. */
   turns: number;
   text: string;
@@ -73,15 +82,36 @@ export interface Run {
   outcomes: (Settled | null)[];
   /** When its clock started: its admission, moved on by each pause. */
   origin: number;
+  /** For a sub-agent's run: how many agents are above it. */
+  depth?: number;
+  /** What its sub-agents have used, at any depth. */
+  delegated?: Bill;
   /** Set from outside, as by a cancel: end at once, with this error. */
   stop?: RunError;
 }
 
 export const NO_TOTALS: Totals = { turns: 0, toolErrors: 0, usage: NO_USAGE, costUsd: 0 };
 
-export function progressFor(exchange: number, stored: Progress | null): Progress {
-  if (!stored) return { totals: NO_TOTALS, exchange, turns: 0, text: '' };
+export function withBill(totals: Totals, bill: Bill | undefined): Totals {
+  if (!bill) return totals;
+  const costUsd = totals.costUsd === null || bill.costUsd === null ? null : roundUsd(totals.costUsd + bill.costUsd);
+  return { ...totals, usage: addUsage(totals.usage, bill.usage), costUsd };
+}
+
+export function totalsSince(before: Totals, after: Totals): Totals {
+  return {
+    turns: after.turns - before.turns,
+    toolErrors: after.toolErrors - before.toolErrors,
+    usage: addUsage(after.usage, before.usage, -1),
+    costUsd: after.costUsd === null ? null : roundUsd(after.costUsd - (before.costUsd ?? 0)),
+  };
+}
+
+export function progressFor(exchange: number, stored: Progress | null, round = 0, delegated?: Bill): Progress {
+  if (!stored) return { totals: NO_TOTALS, exchange, round, turns: 0, text: '' };
   if (stored.exchange === exchange) return stored;
-  const { totals, text, container, context, choiceMet } = stored;
-  return { totals, exchange, turns: 0, text, container, context, choiceMet };
+  const { totals, text, container, context, choiceMet, before } = stored;
+  const afresh = { totals, exchange, round, turns: 0, container, context };
+  if ((stored.round ?? 0) === round) return { ...afresh, text, choiceMet, before };
+  return { ...afresh, text: '', before: withBill(totals, delegated) };
 }

@@ -1,6 +1,6 @@
 import type { BetaMessage, BetaUsage } from '@anthropic-ai/sdk/resources/beta/messages/messages';
-import { billOf, withBill } from './reply.js';
-import type { Progress, Run } from './run.js';
+import { billOf } from './reply.js';
+import { type Progress, type Run, withBill } from './run.js';
 
 /** A model call that gave no reply. */
 export interface Setback {

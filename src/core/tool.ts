@@ -9,6 +9,8 @@ export interface ToolContext<Context = Json> {
   /** The same for every attempt at one call. Hand it to services that deduplicate. */
   idempotencyKey: string;
   runId: string;
+  /** Unguessable. Whoever has it can settle this call with `mill.complete`: hand it over, and return `defer()`. */
+  token: string;
   /** The run's `context`: in a batch, its row. Null when there is none. */
   context: Context;
   log: Logger;
@@ -24,7 +26,7 @@ export interface RateLimit {
 }
 
 /** How a tool's calls are run, whoever defined the tool. */
-export interface ToolOptions {
+export interface ToolOptions<Input = never> {
   /** Safe to start again, as after its worker died. */
   idempotent?: boolean;
   /** For each attempt, from its start. Default 60,000. */
@@ -35,6 +37,10 @@ export interface ToolOptions {
   concurrency?: number;
   /** Calls started in any window of `perMs`, across the fleet. */
   rateLimit?: RateLimit;
+  /** A person must approve the call first. A function may be asked more than once, and a throw counts as yes. */
+  needsApproval?: boolean | ((input: Input, context: Json) => boolean | Promise<boolean>);
+  /** After this long without a decision, the call is refused. Default seven days. */
+  approvalTimeoutMs?: number;
   runIn?: 'queue' | 'process' | 'coordinator';
   /** Its result is the run's `output`, and the model is not called again. */
   endsRun?: boolean;
@@ -49,7 +55,7 @@ export interface ToolOptions {
 /** Fields of the API's tool definition that Turnmill passes on as they are. */
 export type ToolParams = Omit<BetaTool, 'name' | 'description' | 'input_schema' | 'type'>;
 
-export interface Tool<Schema extends z.ZodType = z.ZodType, Output = unknown> extends ToolOptions {
+export interface Tool<Schema extends z.ZodType = z.ZodType, Output = unknown> extends ToolOptions<z.output<Schema>> {
   name: string;
   description: string;
   input: Schema;
@@ -64,6 +70,9 @@ export interface ApiTool {
   [field: string]: unknown;
 }
 
+/** Any tool that `defineTool` has made. */
+export type AnyTool = Omit<Tool, 'needsApproval'> & Pick<ToolOptions, 'needsApproval'>;
+
 export interface ToolCall {
   id: string;
   name: string;
@@ -77,6 +86,7 @@ export interface ReadyTool extends ToolOptions {
   idempotent: boolean;
   timeoutMs: number;
   attempts: number;
+  approvalTimeoutMs: number;
   runIn: NonNullable<ToolOptions['runIn']>;
   parse(input: unknown): unknown;
   run(input: unknown, context: ToolContext, call: ToolCall): unknown;
@@ -94,4 +104,18 @@ export class RetryLater extends Error {
     super(reason);
     this.afterMs = afterMs;
   }
+}
+
+/** Known by a shared symbol, because a tool may use its own copy of Turnmill. */
+export const DEFERRED: unique symbol = Symbol.for('turnmill.deferred');
+
+export interface Deferred {
+  [DEFERRED]: { timeoutMs: number };
+}
+
+/** Returned by a tool that has handed its `token` to an outside system. The call stays open, and holds no worker. */
+export function defer({ timeoutMs = 86_400_000 }: { timeoutMs?: number } = {}): Deferred {
+  if (!(timeoutMs > 0 && timeoutMs < 1e12))
+    throw new RangeError('defer: timeoutMs must be a positive number of milliseconds.');
+  return { [DEFERRED]: { timeoutMs: Math.ceil(timeoutMs) } };
 }

@@ -1,11 +1,13 @@
 import type { BetaToolResultBlockParam, BetaToolUseBlock } from '@anthropic-ai/sdk/resources/beta/messages/messages';
 import type { Block, Message } from './input.js';
-import type { Outcome } from './outcome.js';
-import type { Usage } from './result.js';
+import type { Outcome, Settled } from './outcome.js';
+import type { RunResult, Usage } from './result.js';
 
 export interface InputEntry {
   kind: 'input';
   messages: Message[];
+  /** On a message that was sent to the run: how the exchange before it ended. */
+  previous?: RunResult;
 }
 
 export interface ReplyEntry {
@@ -21,12 +23,9 @@ export interface ReplyEntry {
   discarded?: true;
 }
 
-export interface CallRecord {
+export interface CallRecord extends Omit<Settled, 'outcome'> {
   tool: string;
   error?: Outcome['error'];
-  queuedAt?: number;
-  startedAt?: number;
-  endedAt: number;
   /** The model saw an excerpt, and the whole result is stored beside the transcript. */
   cut?: true;
 }

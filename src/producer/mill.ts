@@ -7,9 +7,17 @@ import type { RunInput } from '../core/input.js';
 import type { RunStatus } from '../core/result.js';
 import { type BatchOptions, type BatchRow, batchIdFor, listSource, submitBatch } from '../runs/batch-submit.js';
 import { type BatchStatus, statusOf } from '../runs/batch-view.js';
-import { checkAgentName, type RunOptions, submitRun } from '../runs/submit.js';
+import { noSuchRun } from '../runs/control.js';
+import {
+  type ApprovalFilter,
+  type Completion,
+  completeCall,
+  listApprovals,
+  type PendingApproval,
+} from '../runs/gates.js';
+import { checkAgentName, type SubmitOptions, submitRun } from '../runs/submit.js';
 import { type RunSummary, summaryOf } from '../runs/view.js';
-import { batchKey } from '../store/records.js';
+import { batchKey, groupKey } from '../store/records.js';
 import { Store } from '../store/store.js';
 import { createLogger } from '../telemetry/logger.js';
 import { Batch } from './batch.js';
@@ -25,6 +33,11 @@ export interface RunFilter {
   status?: RunStatus;
   agent?: string;
   batch?: string;
+  group?: string;
+  /** Runs that have all of these. */
+  tags?: string[];
+  /** Runs older than the one with this id, for the next page. */
+  before?: string;
   /** An error's code. */
   error?: string;
   /** Default 20. */
@@ -35,6 +48,9 @@ const runFilter = z.strictObject({
   status: z.enum(['queued', 'running', 'waiting', 'succeeded', 'failed', 'canceled']).optional(),
   agent: z.string().optional(),
   batch: z.string().optional(),
+  group: z.string().optional(),
+  tags: z.array(z.string()).min(1).optional(),
+  before: z.string().optional(),
   error: z.string().optional(),
   limit: count.optional(),
 });
@@ -58,6 +74,11 @@ export class Mill<C extends Config = Config> {
     list: ({ limit = 20 }: { limit?: number } = {}): Promise<BatchStatus[]> => this.#listBatches(limit),
   };
 
+  /** The calls that wait for a decision, oldest first. */
+  readonly approvals = {
+    list: (filter: ApprovalFilter = {}): Promise<PendingApproval[]> => listApprovals(this.#store, filter),
+  };
+
   private constructor(store: Store, config: ReadyConfig, onClosed: () => Promise<void>) {
     this.#store = store;
     this.#config = config;
@@ -72,7 +93,7 @@ export class Mill<C extends Config = Config> {
   async submit<Name extends AgentName<C>>(
     agent: Name,
     input: RunInput,
-    options: RunOptions = {},
+    options: SubmitOptions = {},
   ): Promise<Run<Output<C, Name>>> {
     return this.run(await submitRun(this.#store, this.#config, agent, input, options));
   }
@@ -138,6 +159,11 @@ export class Mill<C extends Config = Config> {
     return new Batch(this.#store, this.#config, id);
   }
 
+  /** Settles the call whose tool gave out this token. False if it had an outcome already, which then stands. */
+  complete(token: string, outcome: Completion): Promise<boolean> {
+    return completeCall(this.#store, token, outcome);
+  }
+
   /** Runs go on without it. Whatever still waits on this client rejects. */
   async close(): Promise<void> {
     if (this.#store.closed) return;
@@ -147,12 +173,18 @@ export class Mill<C extends Config = Config> {
 
   async #listRuns(filter: RunFilter): Promise<RunSummary[]> {
     checkOptions('Filter', runFilter, filter, 'invalid_input');
-    const { status, agent, batch, error, limit = 20 } = filter;
-    const parts = Object.entries({ status, agent, error, group: batch && batchKey(batch) });
-    const named = parts.flatMap(([kind, value]) => (value ? `${kind}:${value}` : []));
+    const { status, agent, batch, group, tags = [], error, limit = 20 } = filter;
+    const groups = [batch === undefined ? [] : batchKey(batch), group === undefined ? [] : groupKey(group)].flat();
+    const parts = Object.entries({ status, agent, error, tag: tags, group: groups });
+    const named = parts.flatMap(([kind, values = []]) => [values].flat().map((value) => `${kind}:${value}`));
+    const last = filter.before === undefined ? undefined : await this.#store.call('read', { id: filter.before });
+    if (last === null) throw noSuchRun(filter.before as string);
     const indexes = named.length > 0 ? named : ['all'];
     const runs: RunSummary[] = [];
-    for (let page: { more: boolean; before?: number } = { more: true }; page.more && runs.length < limit; ) {
+    for (
+      let page: { more: boolean; before?: number } = { more: true, before: last?.control.seq };
+      page.more && runs.length < limit;
+    ) {
       const found = await this.#store.call('list', {
         indexes,
         limit: Math.min(PAGE, limit - runs.length),

@@ -4,6 +4,7 @@ import { type Price, priceOf } from '../core/money.js';
 import type { RunError } from '../core/result.js';
 import { progressFor, type Run } from '../core/run.js';
 import type { Holder, RunWork, StoredTurn } from '../store/operations.js';
+import { billOf } from '../store/records.js';
 import type { Store } from '../store/store.js';
 import { Lease } from './lease.js';
 
@@ -35,7 +36,7 @@ async function snapshotFor(store: Store, { control }: StoredTurn, agent?: ReadyA
   if (!control.snapshot || control.snapshot === agent?.hash) return agent?.snapshot ?? NO_AGENT;
   const pinned = (await store.call('snapshot', { hash: control.snapshot })) ?? NO_AGENT;
   if (!agent || control.exchange === 0) return pinned;
-  // A run is retried after its limits have been raised. They are no part of what the API binds the history to.
+  // A run is often reopened after its limits have been raised. They are no part of what the API binds the history to.
   const { maxTurns, maxTokens, timeoutMs, maxCostUsd } = agent.snapshot;
   return { ...pinned, maxTurns, maxTokens, timeoutMs, maxCostUsd };
 }
@@ -57,7 +58,8 @@ export async function rebuildRun(
     economy: control.economy === true,
     budgeted: work.budgeted === true || effective.maxCostUsd !== undefined,
     entries: work.entries,
-    progress: progressFor(control.exchange, work.progress ?? null),
+    progress: progressFor(control.exchange, work.progress ?? null, control.round, billOf(control.delegated)),
+    depth: control.depth,
     outcomes: [],
     origin: control.origin ?? 0,
     stop: control.stop && STOPS[control.stop],

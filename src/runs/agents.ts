@@ -8,7 +8,7 @@ import { keepMsOf } from './control.js';
 
 export function agentFactsOf(
   config: ReadyConfig,
-  { name, hash, identity, snapshot: { model } }: ReadyAgent,
+  { name, hash, identity, onFinish, snapshot: { model } }: ReadyAgent,
 ): AgentFacts {
   return {
     name,
@@ -16,6 +16,7 @@ export function agentFactsOf(
     identity,
     model,
     priced: priceOf(model, config.prices) !== undefined,
+    hasHook: onFinish !== undefined,
     keepMs: keepMsOf(config, name),
   };
 }

@@ -20,6 +20,8 @@ export interface BatchStatus {
   canceled: number;
   /** Rows that are under way. */
   started: number;
+  /** Calls that wait for a person's decision. */
+  approvals: number;
   /** Why rows did not succeed, the commonest first. */
   causes: { code: string; count: number; example: string }[];
   turns: number;
@@ -68,6 +70,7 @@ export function statusOf(stored: StoredBatch): BatchStatus {
     failed,
     canceled,
     started: stored.started,
+    approvals: stored.approvals,
     causes: causes.sort((a, b) => b.count - a.count),
     turns,
     toolErrors,

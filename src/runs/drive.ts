@@ -1,16 +1,23 @@
 import { toWellFormedJson } from '../core/json.js';
 import { type Decision, type Dispatch, leadsToModel, next, withDispatch } from '../core/next.js';
+import { type OutputCheck, withOutput } from '../core/output.js';
 import type { PermitRequest } from '../core/pacing.js';
 import type { RunResult } from '../core/result.js';
 import type { Run } from '../core/run.js';
-import type { CallControl } from '../store/records.js';
+import { answerForParent } from '../core/sub-agent.js';
+import type { ToolCall } from '../core/tool.js';
+import type { Gate } from '../store/operations.js';
 import type { Lease } from './lease.js';
+import { newRunId } from './submit.js';
 
 /** What the loop cannot do by itself. */
 export interface Effects {
   /** How long the run is kept once it has finished. */
   keepMs: number;
-  gateOf(tool: string): CallControl['gate'];
+  /** The agent has an `onFinish`. */
+  hook?: boolean;
+  gateOf(call: ToolCall): Gate | Promise<Gate>;
+  checkOutput(run: Run): Promise<OutputCheck>;
   /** The permit that the run will need when its open calls are answered, if that can be told now. */
   nextPermit(run: Run): PermitRequest | undefined;
   /** Whatever this asks of the store travels with the dispatch, and saves a round trip. */
@@ -21,33 +28,34 @@ export interface Effects {
   wait(lease: Lease, decision: Extract<Decision, { type: 'wait' }>): Promise<void>;
 }
 
+function payloadsOf({ call: { id, name, input }, outcome, child }: Dispatch): string[] {
+  return [outcome ?? { id, name, input }, ...(child ? [child.input, child.settings] : [])].map(toWellFormedJson);
+}
+
 async function dispatch(
   lease: Lease,
   decision: Extract<Decision, { type: 'dispatch' }>,
   effects: Effects,
 ): Promise<void> {
-  const { calls } = decision;
-  lease.run = withDispatch(lease.run, decision);
-  const committed = lease.commit(
-    {
-      nextPermit: leadsToModel(lease.run) ? effects.nextPermit(lease.run) : undefined,
-      calls: calls.map(({ index, call, idempotent, outcome }) => ({
-        index,
-        tool: call.name,
-        safe: idempotent,
-        gate: outcome ? undefined : effects.gateOf(call.name),
-      })),
-    },
-    calls.map(({ call: { id, name, input }, outcome }) => toWellFormedJson(outcome ?? { id, name, input })),
+  const gates = await Promise.all(
+    decision.calls.map(({ call, outcome, child }) =>
+      child ? { gate: 'child' as const, child: newRunId() } : outcome ? {} : effects.gateOf(call),
+    ),
   );
-  if (!decision.ending) effects.dispatching?.(lease, calls);
+  const calls = decision.calls.map(({ index, call, idempotent }, position) => {
+    return { index, id: call.id, tool: call.name, safe: idempotent, ...gates[position] };
+  });
+  lease.run = withDispatch(lease.run, decision);
+  const nextPermit = leadsToModel(lease.run) ? effects.nextPermit(lease.run) : undefined;
+  const committed = lease.commit({ calls, nextPermit }, decision.calls.flatMap(payloadsOf));
+  if (!decision.ending) effects.dispatching?.(lease, decision.calls);
   await committed;
 }
 
-async function finish(lease: Lease, result: RunResult, keepMs: number): Promise<RunResult | undefined> {
+async function finish(lease: Lease, result: RunResult, { keepMs, hook }: Effects): Promise<RunResult | undefined> {
   const error = result.error ? { code: result.error.code, message: result.error.message.slice(0, 300) } : undefined;
-  const stored = await lease.commit({ finish: { status: result.status, error, keepMs } }, [toWellFormedJson(result)]);
-  return stored && result;
+  const payloads = [result, ...(lease.run.depth ? [answerForParent(result)] : [])].map(toWellFormedJson);
+  return (await lease.commit({ finish: { status: result.status, error, keepMs, hook } }, payloads)) && result;
 }
 
 /** The tool loop. It takes a run as far as it can, and gives its result if that was to the end. */
@@ -62,6 +70,9 @@ export async function drive(lease: Lease, effects: Effects): Promise<RunResult |
         case 'countTokens':
           await effects.countTokens(lease);
           break;
+        case 'checkOutput':
+          lease.run = withOutput(lease.run, await effects.checkOutput(lease.run));
+          break;
         case 'dispatch':
           await dispatch(lease, decision, effects);
           break;
@@ -69,7 +80,7 @@ export async function drive(lease: Lease, effects: Effects): Promise<RunResult |
           await effects.wait(lease, decision);
           break;
         case 'finish':
-          return await finish(lease, decision.result, effects.keepMs);
+          return await finish(lease, decision.result, effects);
       }
     }
     return undefined;

@@ -1,13 +1,18 @@
+import type { Message } from '../core/input.js';
 import type { Json } from '../core/json.js';
-import { contentOf, type ResultContent } from '../core/outcome.js';
+import type { ResultContent } from '../core/outcome.js';
 import type { RunResult, Usage } from '../core/result.js';
 import type { Waiting } from '../core/run.js';
-import { type Entry, openCallsOf, textOf, toolUsesOf } from '../core/transcript.js';
+import { type Entry, textOf, toolUsesOf } from '../core/transcript.js';
 import type { StoredRun } from '../store/operations.js';
-import { waitingOf } from './view.js';
+import { openCallsIn, waitingOf } from './view.js';
 
 /** Events that are stored. Each has an `id`, after which a reader can take up again. */
-export type StoredEvent<Output = Json> = { id: string } & (
+export type StoredEvent<Output = Json> = {
+  id: string;
+} & /** A message that was sent to the run, and begins its next exchange. */
+(
+  | { type: 'message'; role: Message['role']; content: Message['content'] }
   | { type: 'reply'; text: string; stopReason: string | null; usage: Usage; costUsd: number | null }
   | { type: 'call'; callId: string; tool: string; input: unknown }
   | { type: 'outcome'; callId: string; tool: string; isError: boolean; content: ResultContent }
@@ -21,6 +26,8 @@ export type RunEvent<Output = Json> =
   /** Forget the text since the last `reply`: that attempt came to nothing. */
   | { type: 'reset' }
   | { type: 'progress'; callId: string; update: Json }
+  /** Given to every reader for as long as the call waits. `runId` is the run's own, or a sub-agent's. */
+  | { type: 'approval'; runId: string; callId: string; tool: string; input: unknown }
   | { type: 'waiting'; waiting: Waiting };
 
 /** A piece of a streaming reply, as its coordinator sends it. */
@@ -35,7 +42,10 @@ export interface TextNotice {
 type Unnumbered = StoredEvent extends infer Event ? (Event extends StoredEvent ? Omit<Event, 'id'> : never) : never;
 
 function eventsOf(entry: Entry): Unnumbered[] {
-  if (entry.kind === 'input') return [];
+  if (entry.kind === 'input') {
+    const last = entry.messages.at(-1) as Message;
+    return entry.previous ? [{ type: 'message', role: last.role, content: last.content }] : [];
+  }
   if (entry.kind === 'results') {
     return entry.content.map(({ tool_use_id: callId, is_error: isError = false, content = '' }, index) => {
       return { type: 'outcome', callId, tool: entry.calls[index]?.tool as string, isError, content };
@@ -54,13 +64,16 @@ function eventsOf(entry: Entry): Unnumbered[] {
 export class EventReader {
   private entry: number;
   private given: bigint;
+  /** The end of the exchange before this position has been given. */
+  private hasEnded: boolean;
   /** The entry that the next reply will be. A turn's results may be stored only together with it. */
   private writing = 0;
   private streamed = { attempt: 0, text: '' };
   private waiting: Waiting['code'] | undefined;
 
   constructor(after = '0-0') {
-    const [entry = '', given = ''] = after.split('-');
+    const [entry = '', given = '', end] = after.split('-');
+    this.hasEnded = end !== undefined;
     this.entry = Number(entry);
     this.given = BigInt(`0x${given}`);
   }
@@ -72,22 +85,18 @@ export class EventReader {
 
   *stored(run: StoredRun): Generator<RunEvent> {
     for (const entry of run.entries.slice(this.entry - this.from)) {
+      // A fork's transcript holds the ends of its source's exchanges.
+      const previous = entry.kind === 'input' && entry.previous?.runId === run.control.id && entry.previous;
+      if (previous && this.given === 0n) yield* this.end(previous);
+      this.hasEnded = false;
       const events = eventsOf(entry);
       if (events[0]?.type === 'reply' && this.given === 0n) yield* this.restOfText(events[0].text);
       yield* this.give(events);
       this.entry++;
       this.given = 0n;
     }
-    const open = openCallsOf(run.entries).map(({ id: callId, name: tool }, index): Unnumbered | undefined => {
-      const settled = run.outcomes[index];
-      if (!settled) return undefined;
-      return {
-        type: 'outcome',
-        callId,
-        tool,
-        isError: settled.outcome.error !== undefined,
-        content: contentOf(settled, tool),
-      };
+    const open = openCallsIn(run).map(({ callId, tool, isError = false, content }): Unnumbered | undefined => {
+      return content === undefined ? undefined : { type: 'outcome', callId, tool, isError, content };
     });
     yield* this.give(open);
     this.writing = this.entry + (open.length > 0 && !open.includes(undefined) ? 1 : 0);
@@ -95,9 +104,15 @@ export class EventReader {
     const waiting = waitingOf(run);
     if (waiting && waiting.code !== this.waiting) yield { type: 'waiting', waiting };
     this.waiting = waiting?.code;
-    if (!run.result) return;
+    if (run.result) yield* this.end(run.result);
+    else this.hasEnded = false;
+  }
+
+  private *end(result: RunResult): Generator<RunEvent> {
+    if (this.hasEnded) return;
+    this.hasEnded = true;
     yield* this.restOfText('');
-    yield { type: 'end', id: `${this.entry}-0`, result: run.result };
+    yield { type: 'end', id: `${this.entry}-0-end`, result };
   }
 
   /** Whether a piece of text belongs to a reply further on than what has been read. */

@@ -1,9 +1,11 @@
+import { randomBytes } from 'node:crypto';
 import { withOutcomes } from '../core/answers.js';
 import { toWellFormedJson } from '../core/json.js';
 import type { CallReport } from '../core/pacing.js';
-import type { Progress, Run, Totals, Waiting } from '../core/run.js';
+import { type Progress, type Run, type Totals, totalsSince, type Waiting } from '../core/run.js';
 import type { NoticeKind } from '../store/inbox.js';
 import type { Commit, Holder, News, RunWork } from '../store/operations.js';
+import { billOf, type Spending } from '../store/records.js';
 import type { Store } from '../store/store.js';
 
 /** A wait that is shorter than this keeps the run in memory. A longer one parks it, and frees its slot. */
@@ -11,17 +13,10 @@ const HOLD_MS = 1000;
 
 export type Action = Pick<Commit, 'permit' | 'nextPermit' | 'calls' | 'finish'>;
 
-function spentBetween(before: Totals, after: Totals): Record<string, number> | undefined {
+function spentBetween(before: Totals, after: Totals): Spending | undefined {
   if (before === after) return undefined;
-  const spent: Record<string, number> = {
-    turns: after.turns - before.turns,
-    toolErrors: after.toolErrors - before.toolErrors,
-    ...(after.costUsd === null ? { unpriced: 1 } : { costUsd: after.costUsd - (before.costUsd ?? 0) }),
-  };
-  for (const name of ['inputTokens', 'outputTokens', 'cacheReadTokens', 'cacheWriteTokens'] as const) {
-    spent[name] = after.usage[name] - before.usage[name];
-  }
-  return spent;
+  const { usage, costUsd, ...counts } = totalsSince(before, after);
+  return { ...counts, ...usage, ...(costUsd === null ? { unpriced: 1 } : { costUsd }) };
 }
 
 /**
@@ -41,6 +36,7 @@ export class Lease {
   onViewer: ((viewer: string) => void) | undefined;
   step: number;
   private saved: { entries: number; progress: Progress };
+  private needsSecret: boolean;
   private clockOffset = Number.NEGATIVE_INFINITY;
   /** A wake-up that has not been acted on: its news, or nothing if that must be asked for. */
   private wakeUp: { news?: News } | undefined;
@@ -59,6 +55,7 @@ export class Lease {
   ) {
     this.run = run;
     this.step = work.control.step;
+    this.needsSecret = work.control.secret === undefined;
     this.saved = { entries: run.entries.length, progress: run.progress };
     this.absorb({ ...work.news, outcomes: work.outcomes });
     this.unlisten = store.inbox.listen(holder.token, holder.id, (kind, body) => this.hear(kind, body));
@@ -78,6 +75,7 @@ export class Lease {
       ...action,
       step: this.step,
       pin: this.pin?.hash,
+      secret: this.needsSecret && action.calls ? randomBytes(16).toString('base64url') : undefined,
       entries: unsaved.length,
       wholeResults: results?.calls.flatMap(({ cut }, index) =>
         cut ? { index, key: results.content[index]?.tool_use_id as string } : [],
@@ -97,6 +95,7 @@ export class Lease {
     if (action.finish || !('step' in news)) this.end();
     if (!('step' in news)) return undefined;
     this.step = news.step;
+    if (commit.secret) this.needsSecret = false;
     this.saved = { entries: entries.length, progress };
     this.pin = this.report = undefined;
     this.absorb(news);
@@ -165,7 +164,7 @@ export class Lease {
     this.clockOffset = Math.max(this.clockOffset, news.now - Date.now());
     this.granted = news.state === 'granted';
     this.viewers = news.viewers ?? [];
-    this.run = { ...this.run, origin: news.origin };
+    this.run = { ...this.run, origin: news.origin, delegated: billOf(news.delegated) };
     if (news.outcomes) this.run = withOutcomes(this.run, news.outcomes);
   }
 

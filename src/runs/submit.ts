@@ -12,6 +12,7 @@ import { digest, type Json, toWellFormedJson } from '../core/json.js';
 import { LIMITS } from '../core/limits.js';
 import { priceOf, unknownPriceProblem } from '../core/money.js';
 import type { InputEntry } from '../core/transcript.js';
+import { groupKey } from '../store/records.js';
 import { redisFull, type Store } from '../store/store.js';
 
 /** What a run, or a row of a batch, may have of its own. */
@@ -26,6 +27,18 @@ export interface RunOptions {
   /** Messages API fields that override the agent's, as in a Message Batches request. */
   params?: Record<string, unknown>;
 }
+
+export interface SubmitOptions extends RunOptions {
+  /** Labels to find the run by, such as `customer:17`. */
+  tags?: string[];
+  /** A tenant. Its runs are capped by `groupConcurrency`, and groups take turns. */
+  group?: string;
+}
+
+const GROUP_RUNS_AT_ONCE = 100;
+const labels = z.object({ tags: z.array(z.string()).max(LIMITS.tags).optional(), group: z.string().optional() });
+
+export const newRunId = (): string => `run_${randomBytes(12).toString('hex')}`;
 
 const runOptions = z.strictObject({
   id: z.string().optional(),
@@ -71,7 +84,7 @@ function settingsOf(config: ReadyConfig, agent: string, options: RunOptions): Ru
   return settings;
 }
 
-function encode(what: string, value: unknown, maxBytes: number, wayOut: string): string {
+export function encode(what: string, value: unknown, maxBytes: number, wayOut: string): string {
   let json: string;
   try {
     if (isTooDeep(value)) throw new Error(`it is circular or nested over ${LIMITS.nesting} levels deep`);
@@ -115,12 +128,23 @@ export async function submitRun(
   config: ReadyConfig,
   agent: string,
   input: RunInput,
-  options: RunOptions,
+  { tags, group, ...options }: SubmitOptions,
 ): Promise<string> {
   checkAgentName(config, agent);
+  checkOptions('Run', labels, { tags, group }, 'invalid_input');
   const { payloads, hash } = prepareRun(config, agent, input, options);
-  const id = options.id ?? `run_${randomBytes(12).toString('hex')}`;
-  const { state } = await store.call('submit', { run: { id, agent, inputHash: hash } }, payloads);
+  const id = options.id ?? newRunId();
+  const run = {
+    id,
+    agent,
+    inputHash: hash,
+    tags: tags?.length ? [...new Set(tags.map((tag) => checkId(tag, 'A tag')))] : undefined,
+    ...(group !== undefined && {
+      group: groupKey(checkId(group, 'A group')),
+      cap: config.groupConcurrency ?? GROUP_RUNS_AT_ONCE,
+    }),
+  };
+  const { state } = await store.call('submit', { run }, payloads);
   if (state === 'crowded') throw redisFull();
   if (state !== 'conflict') return id;
   throw new TurnmillError('conflict', `Run "${id}" exists, with other input. Use a new id, or the same input.`);

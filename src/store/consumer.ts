@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type ConnectionOptions, Worker } from 'bullmq';
+import { type ConnectionOptions, Worker, type WorkerOptions } from 'bullmq';
 import { messageOf } from '../core/errors.js';
 import type { ToolTerms } from './operations.js';
 import type { Store } from './store.js';
@@ -30,6 +30,18 @@ const MAX_TAKE = 128;
 const TAKE_BUDGET_MS = 50;
 const IDLE_SECONDS = 2;
 const RECONNECT_MS = 500;
+
+/** A lock, and the up to three checks that it takes to find it gone, fit in the time promised. */
+export function lockOptions(store: Store, recoveryMs: number): WorkerOptions & { lockDuration: number } {
+  return {
+    connection: store.connection as ConnectionOptions,
+    prefix: `${store.prefix}q`,
+    lockDuration: Math.round(recoveryMs * 0.55),
+    stalledInterval: Math.round(recoveryMs * 0.12),
+    runRetryDelay: RECONNECT_MS,
+    skipVersionCheck: true,
+  };
+}
 
 /** BullMQ's worker without its fetch loop, which takes one job a round trip. It keeps the locks and finds stalled jobs. */
 class LockKeeper extends Worker {
@@ -63,8 +75,7 @@ export class Consumer<Work extends { job?: string }> {
     private readonly store: Store,
     private readonly options: ConsumerOptions<Work>,
   ) {
-    // A lock, and the up to three checks that it takes to find it gone, fit in the time promised.
-    this.lockMs = Math.round(options.recoveryMs * 0.55);
+    this.lockMs = lockOptions(store, options.recoveryMs).lockDuration;
     this.keeper = this.createKeeper();
   }
 
@@ -114,15 +125,10 @@ export class Consumer<Work extends { job?: string }> {
   private createKeeper(): LockKeeper {
     const { store, options } = this;
     const keeper = new LockKeeper(options.queue, null, {
-      connection: store.connection as ConnectionOptions,
-      prefix: `${store.prefix}q`,
+      ...lockOptions(store, options.recoveryMs),
       autorun: false,
-      lockDuration: this.lockMs,
-      stalledInterval: Math.round(options.recoveryMs * 0.12),
-      runRetryDelay: RECONNECT_MS,
       // Crashes are counted by step in the store, where BullMQ would count them for a job's whole life.
       maxStalledCount: Number.MAX_SAFE_INTEGER,
-      skipVersionCheck: true,
     });
     return keeper.on('error', (error) =>
       store.log.debug({ queue: options.queue, reason: error.message }, 'Queue error'),

@@ -6,7 +6,7 @@ import type { FinalStatus, RunError, RunResult, RunStatus } from '../core/result
 import type { Progress, Waiting } from '../core/run.js';
 import type { ModelAnswer } from '../core/setback.js';
 import type { RateLimit, ToolCall } from '../core/tool.js';
-import type { Entry } from '../core/transcript.js';
+import type { Entry, InputEntry } from '../core/transcript.js';
 import type {
   AgentFacts,
   BatchControl,
@@ -14,8 +14,10 @@ import type {
   BatchPause,
   CallControl,
   RunControl,
+  Spending,
   WorkerRecord,
 } from './records.js';
+import type { ConversationOperations, GateOperations } from './run-operations.js';
 
 export interface News {
   /** `held`: the permit must be waited for. */
@@ -26,6 +28,7 @@ export interface News {
   /** Present when no dispatched call is still pending. */
   outcomes?: (Settled | null)[];
   viewers?: string[];
+  delegated?: Spending;
   /** In an economy batch, what the pool delivered. */
   reply?: ModelAnswer;
 }
@@ -44,6 +47,7 @@ export interface RunWork {
   job?: string;
   control: RunControl;
   budgeted?: boolean;
+  context?: Json;
   progress?: Progress;
   settings?: RunSettings;
   entries: Entry[];
@@ -61,6 +65,8 @@ export interface CallWork {
   tries: number;
   /** Idempotent, both when it was dispatched and now. */
   safe: boolean;
+  secret: string;
+  approved?: true;
   call: ToolCall;
   context?: Json;
 }
@@ -69,6 +75,11 @@ export interface ToolTerms {
   safe: boolean;
   deadlineMs: number;
   limit?: Required<RateLimit>;
+}
+
+export interface Gate {
+  gate: CallControl['gate'];
+  timeoutMs?: number;
 }
 
 /** Who acts, and by which job. */
@@ -82,26 +93,27 @@ export interface Holder {
 export interface Commit extends Holder {
   step: number;
   pin?: string;
+  secret?: string;
   sendsSnapshot?: true;
   entries: number;
   /** Present when the entries answer the open turn. Names the outcomes to keep, because they were cut. */
   wholeResults?: { index: number; key: string }[];
   turns: number;
   costUsd?: number;
-  spent?: Record<string, number>;
+  spent?: Spending;
   report?: CallReport;
   permit?: PermitRequest;
   /** To be granted with the last of the calls' outcomes, if it can be at once. */
   nextPermit?: PermitRequest;
   /** A call with no gate is answered by its payload. */
-  calls?: { index: number; tool: string; gate?: CallControl['gate']; safe?: boolean }[];
-  finish?: { status: FinalStatus; error?: RunError; keepMs: number };
+  calls?: ({ index: number; id: string; tool: string; safe?: boolean; child?: string } & Partial<Gate>)[];
+  finish?: { status: FinalStatus; error?: RunError; keepMs: number; hook?: boolean };
 }
 
 export interface AttemptEnd extends Holder {
   index?: number;
-  /** No outcome yet: after a backoff, after a pause of the whole queue, or at once elsewhere. */
-  again?: { afterMs: number } | { pauseMs: number; reason: string } | Record<string, never>;
+  /** No outcome yet: after a backoff, after a pause of the whole queue, behind another gate, or at once elsewhere. */
+  again?: { afterMs: number } | { pauseMs: number; reason: string } | Gate | Record<string, never>;
   /** The tool ran and gave an answer, or failed in this way. */
   reached?: boolean;
   outage?: string;
@@ -112,12 +124,13 @@ export interface RunFacts {
   control: RunControl;
   now: number;
   coordinated?: boolean;
-  pending?: { index: number; control: CallControl; queue?: { served: boolean; paused?: string } }[];
+  pending?: { index: number; control: CallControl; queue?: { served: boolean; paused?: string }; child?: RunFacts }[];
   group?: Pick<BatchControl, 'paused' | 'storing' | 'budget'>;
   blockedUntil?: number;
 }
 
 export interface StoredRun extends RunFacts {
+  children?: string[];
   progress?: Progress;
   result?: RunResult;
   context?: Json;
@@ -130,6 +143,7 @@ export interface StoredBatch {
   now: number;
   started: number;
   crowded: boolean;
+  approvals: number;
   sample: RunFacts[];
   columns?: string[];
 }
@@ -189,20 +203,29 @@ export interface Shipment extends ShipmentFields {
   closing?: Closing;
 }
 
+export interface Watched {
+  round: number;
+  /** The round's first entry, once it has begun. */
+  start?: number;
+  result?: RunResult;
+  /** The entry that began the next round, which holds this one's result. Null if the transcript was dropped. */
+  following?: InputEntry | null;
+}
+
 type None = Record<string, never>;
 type Revision = { key: string; token: string };
 type NewRun = Pick<RunControl, 'id' | 'agent' | 'group' | 'tags'> & { inputHash: string; cap?: number };
 
 /** Each operation of the script, with its arguments and its reply. All can be sent twice to the same effect. */
-export interface Operations {
+export interface Operations extends GateOperations, ConversationOperations {
   submit: [{ run: NewRun }, { state: 'created' | 'exists' | 'conflict' | 'crowded' }];
-  retry: [Holder, { reopened?: true; status?: RunStatus } | null];
+  retry: [Holder, { reopened?: true; status?: RunStatus; parent?: string } | null];
   take: [
     { queue: string; token: string; count: number; lockMs: number; tool?: ToolTerms },
     { work: (RunWork | CallWork | Suspect)[]; more: boolean; waitMs: number },
   ];
   acquire: [Holder & { alone: true }, RunWork | null];
-  seize: [Holder, RunWork | null];
+  seize: [Holder & { beforeRound?: number }, RunWork | null];
   commit: [Commit, News | { state: 'lost' } | { state: 'needsSnapshot' }];
   park: [
     Holder & { waiting?: Waiting; wakeAt?: number; keep?: boolean; handBack?: true },
@@ -248,9 +271,9 @@ export interface Operations {
   retire: [{ id: string }, null];
   sweep: [{ unservedMs: number }, boolean];
   expire: [None, boolean];
-  read: [{ id: string; from?: number }, StoredRun | null];
+  read: [{ id: string; from?: number; children?: boolean }, StoredRun | null];
   wholeResult: [{ id: string; key: string }, Settled | null];
-  watch: [Holder & { role: 'watchers' | 'viewers'; lifeMs: number }, { ended: boolean; result?: RunResult } | null];
+  watch: [Holder & { role: 'watchers' | 'viewers'; lifeMs: number; round?: number }, Watched | null];
   list: [{ indexes: string[]; limit: number; before?: number }, { runs: RunFacts[]; more: boolean; before?: number }];
   readBatch: [{ key: string; columns?: boolean }, StoredBatch | null];
   listBatches: [{ limit: number }, string[]];
@@ -274,6 +297,8 @@ export const NEEDS_NO_ROOM: ReadonlySet<Operation> = new Set<Operation>([
   'listBatches',
   'readRows',
   'fleet',
+  'approvals',
+  'hook',
   'startedRows',
   'batchNote',
   'steerBatch',

@@ -1,11 +1,13 @@
 import type { RunError, RunStatus, Usage } from '../core/result.js';
-import type { Waiting } from '../core/run.js';
+import type { Bill, Waiting } from '../core/run.js';
 
 /** The version of everything that Turnmill stores. */
 export const FORMAT = 1;
 
 export const agentQueue = (name: string): string => `agent-${name}`;
 export const toolQueue = (name: string): string => `tool-${name}`;
+export const hookQueue = (agent: string): string => `finish-${agent}`;
+export const groupKey = (name: string): string => `group:${name}`;
 export const batchKey = (id: string): string => `batch:${id}`;
 export const batchIdOf = (group: string | undefined): string | undefined => group?.match(/^batch:(.*)$/s)?.[1];
 
@@ -13,6 +15,9 @@ export const batchIdOf = (group: string | undefined): string | undefined => grou
 export function listOf<T>(value: T[] | Record<string, never> | undefined): T[] {
   return Array.isArray(value) ? value : [];
 }
+
+/** Sums that Lua keeps. `unpriced` counts the replies whose cost is not known. */
+export type Spending = Usage & { turns: number; toolErrors: number; costUsd?: number; unpriced?: number };
 
 /** The fields of a run's control record that are read outside Lua. */
 export interface RunControl {
@@ -24,6 +29,16 @@ export interface RunControl {
   /** Counts commits. */
   step: number;
   exchange: number;
+  /** How many messages have been sent to it, and how many of them it has taken up. */
+  sends?: number;
+  round?: number;
+  /** For a sub-agent's run. `call` is the parent's call, until that has its answer. */
+  parent?: string;
+  call?: number;
+  depth?: number;
+  delegated?: Spending;
+  /** Signs its completion tokens. */
+  secret?: string;
   snapshot?: string;
   group?: string;
   rowId?: string;
@@ -45,8 +60,12 @@ export interface RunControl {
 }
 
 export interface CallControl {
+  id: string;
   tool: string;
-  gate: 'queue' | 'coordinator';
+  gate: 'queue' | 'coordinator' | 'approval' | 'outside' | 'child';
+  deadline?: number;
+  askedAt?: number;
+  child?: string;
   token?: string;
   tries: number;
   queuedAt: number;
@@ -104,6 +123,7 @@ export interface AgentFacts {
   identity: string;
   model: string;
   priced: boolean;
+  hasHook: boolean;
   keepMs: number;
 }
 
@@ -115,4 +135,10 @@ export interface WorkerRecord {
   served: string[];
   /** The tool queues in its config, served or not. */
   declared: string[];
+}
+
+export function billOf(spending: Spending | undefined): Bill | undefined {
+  if (!spending) return undefined;
+  const { turns: _turns, toolErrors: _toolErrors, costUsd = 0, unpriced, ...usage } = spending;
+  return { usage, costUsd: unpriced ? null : costUsd };
 }

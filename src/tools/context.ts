@@ -1,3 +1,4 @@
+import { completionToken } from '../core/completion.js';
 import { digest, type Json } from '../core/json.js';
 import type { ToolCall, ToolContext } from '../core/tool.js';
 import type { Logger } from '../telemetry/logger.js';
@@ -7,6 +8,8 @@ export interface ContextSource {
   runId: string;
   /** Tells this run from any other that has had its id. */
   runStamp: string;
+  /** Signs the run's completion tokens. */
+  secret: string;
   context: Json;
   controller: AbortController;
   log: Logger;
@@ -26,6 +29,9 @@ export function createContext(source: ContextSource): ToolContext {
     },
     get idempotencyKey() {
       return digest(JSON.stringify([source.runStamp, runId, call.id]));
+    },
+    get token() {
+      return completionToken(source.secret, runId, call.id);
     },
     get log() {
       log ??= source.log.child({ runId, callId: call.id, tool: call.name });

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { messageOf } from '../core/errors.js';
 import { isRecord } from '../core/input.js';
 import type { Answer } from '../core/outcome.js';
-import type { ReadyTool, ToolCall, ToolContext } from '../core/tool.js';
+import { DEFERRED, type Deferred, type ReadyTool, type ToolCall, type ToolContext } from '../core/tool.js';
 import { scrub } from '../telemetry/secrets.js';
 import { toAnswer, toErrorText, toJsonText } from './content.js';
 
@@ -12,7 +12,13 @@ export interface Later {
   reason: string;
 }
 
-export type Verdict = Answer | Later;
+/** The call stays open until someone else settles it, or for this long. */
+export interface Handover {
+  gate: 'approval' | 'outside';
+  timeoutMs: number;
+}
+
+export type Verdict = Answer | Later | Handover;
 
 /** Runs one attempt at a call, wherever that happens. It never rejects. */
 export type Invoke = (call: ToolCall, context: ToolContext) => Promise<Verdict>;
@@ -35,13 +41,13 @@ function describeIssue(issue: z.core.$ZodIssue, parent: PropertyKey[] = []): str
   return `${z.core.toDotPath(path) || 'input'}: ${issue.message}${detail}`.slice(0, MAX_ISSUE_CHARS);
 }
 
-function invalidInput(tool: ReadyTool, error: unknown): Answer {
+/** A heading, and under it what a schema found wrong. */
+export function listProblems(heading: string, error: unknown): string {
   const { issues } = (error ?? {}) as Partial<z.ZodError>;
   const problems = Array.isArray(issues)
     ? issues.slice(0, MAX_ISSUES).map((issue) => describeIssue(issue))
     : [messageOf(error)];
-  const content = [`Invalid input for ${tool.name}, so it was not run. Correct this and call it again:`, ...problems];
-  return { error: 'invalid_input', content: scrub(content.join('\n- ')) };
+  return scrub([heading, ...problems].join('\n- '));
 }
 
 function describe(thrown: unknown): string {
@@ -71,10 +77,15 @@ export function invokeHere(tool: ReadyTool): Invoke {
     try {
       input = await tool.parse(call.input);
     } catch (error) {
-      return invalidInput(tool, error);
+      const heading = `Invalid input for ${tool.name}, so it was not run. Correct this and call it again:`;
+      return { error: 'invalid_input', content: listProblems(heading, error) };
     }
     try {
-      return toAnswer(await tool.run(input, context, call), tool.endsRun === true);
+      const value = await tool.run(input, context, call);
+      const deferred = (value as Partial<Deferred> | undefined)?.[DEFERRED];
+      return deferred?.timeoutMs
+        ? { gate: 'outside', timeoutMs: deferred.timeoutMs }
+        : toAnswer(value, tool.endsRun === true);
     } catch (thrown) {
       try {
         const verdict = verdictOf(thrown);

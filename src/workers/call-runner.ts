@@ -6,6 +6,7 @@ import type { Delivery } from '../store/consumer.js';
 import type { AttemptEnd, CallWork, Holder, Suspect, ToolTerms } from '../store/operations.js';
 import { toolQueue } from '../store/records.js';
 import type { Store } from '../store/store.js';
+import { needsApproval } from '../tools/approval.js';
 import { toJsonText } from '../tools/content.js';
 import { createContext } from '../tools/context.js';
 import type { Verdict } from '../tools/invoke.js';
@@ -106,16 +107,21 @@ export class CallRunner {
     if (interrupted && running && (holder.job || !outcome)) await within(SETTLE_GRACE_MS, running, shutdown.forced);
     await store.call('endAttempt', end, payloads);
     const { again } = conclusion;
-    return again && ('pauseMs' in again ? again.pauseMs : again.afterMs);
+    return again && !('gate' in again) ? ('pauseMs' in again ? again.pauseMs : again.afterMs) : undefined;
   }
 
-  private start(
-    { call, runId, seq, createdAt, index, context = null }: CallWork,
+  private async start(
+    { call, runId, seq, createdAt, index, secret, approved, context = null }: CallWork,
     controller: AbortController,
     onStart: () => void,
   ): Promise<Verdict> {
     const { store } = this.around;
     const { log } = store;
+    // The coordinator has asked too, but it may be running an older config.
+    if (this.tool.needsApproval && !approved) {
+      const isGated = await needsApproval(this.tool, call.input, context, log);
+      if (isGated || controller.signal.aborted) return { gate: 'approval', timeoutMs: this.tool.approvalTimeoutMs };
+    }
     if (log.isLevelEnabled('debug')) log.debug({ runId, callId: call.id, tool: call.name }, 'Tool call started');
     const progress = (update: unknown): void => {
       const event = `{"type":"progress","callId":${JSON.stringify(call.id)},"update":${toJsonText(update) ?? null}}`;
@@ -123,7 +129,7 @@ export class CallRunner {
     };
     return this.launch(
       call,
-      createContext({ call, runId, runStamp: `${createdAt}-${seq}`, context, controller, log, progress }),
+      createContext({ call, runId, runStamp: `${createdAt}-${seq}`, secret, context, controller, log, progress }),
       onStart,
     );
   }
@@ -181,7 +187,7 @@ export class CallRunner {
       const failure = ending === 'shutdown' ? 'interrupted' : undefined;
       return safe ? { again: {} } : { outcome: { error: 'interrupted' }, failure };
     }
-    if (ending !== 'timeout' && 'pauseMs' in ending) return { again: ending };
+    if (ending !== 'timeout' && !('content' in ending)) return { again: ending };
 
     const advice = safe ? 'Try it again later, or go on without it.' : MAY_HAVE_HAPPENED;
     const outcome: Outcome =

@@ -1,20 +1,25 @@
 import type { ReadyAgent } from '../config/agent.js';
 import type { ReadyConfig } from '../config/config.js';
+import type { Json } from '../core/json.js';
 import { deadlineOf } from '../core/next.js';
-import type { Waiting } from '../core/run.js';
+import type { OutputCheck } from '../core/output.js';
+import type { Run, Waiting } from '../core/run.js';
+import type { ToolCall } from '../core/tool.js';
 import { openCallsOf } from '../core/transcript.js';
 import { openLease } from '../runs/acquire.js';
 import { keepMsOf } from '../runs/control.js';
 import { drive, type Effects } from '../runs/drive.js';
 import type { Lease } from '../runs/lease.js';
 import type { Delivery } from '../store/consumer.js';
-import type { Holder, RunWork, Suspect } from '../store/operations.js';
+import type { Gate, Holder, RunWork, Suspect } from '../store/operations.js';
 import { agentQueue } from '../store/records.js';
 import type { Store } from '../store/store.js';
+import { needsApproval } from '../tools/approval.js';
+import { checkOutput } from '../tools/output.js';
 import type { Asker } from './asker.js';
 import type { CallRunner } from './call-runner.js';
 import { Quarantine } from './quarantine.js';
-import type { Shutdown } from './shutdown.js';
+import { type Shutdown, within } from './shutdown.js';
 
 const FOR_PERMIT: Waiting = { code: 'rate_limit', message: 'Waiting for its turn to call the model.' };
 
@@ -53,7 +58,7 @@ export class Coordinator {
     const { store, config, shutdown } = this.parts;
     const lease = await openLease(store, holder, work, this.agent, config.prices);
     const unlisten = shutdown.draining.listen(() => lease.nudge());
-    const result = await drive(lease, this.effects()).finally(unlisten);
+    const result = await drive(lease, this.effects(work.context ?? null)).finally(unlisten);
     if (!result) return;
     const { runId, status, error, turns, costUsd } = result;
     store.log[error ? 'info' : 'debug'](
@@ -62,7 +67,27 @@ export class Coordinator {
     );
   }
 
-  private effects(): Effects {
+  private async gateOf({ name, input }: ToolCall, context: Json): Promise<Gate> {
+    const { config, ownTools, store } = this.parts;
+    const tool = config.tools.get(name);
+    if (!tool?.needsApproval) return { gate: ownTools.has(name) ? 'coordinator' : 'queue' };
+    let isGated = true;
+    const asked = needsApproval(tool, input, context, store.log).then((answer) => {
+      isGated = answer;
+    });
+    await within(tool.timeoutMs, asked);
+    return isGated ? { gate: 'approval', timeoutMs: tool.approvalTimeoutMs } : { gate: 'queue' };
+  }
+
+  /** A run that began under another schema is held to the one that the model was given. */
+  private checkOutput({ agent, progress }: Run): Promise<OutputCheck> {
+    const { output, snapshot } = this.agent;
+    const isCurrent = output && JSON.stringify(agent.output) === JSON.stringify(snapshot.output);
+    const isEmpty = progress.ending && 'empty' in progress.ending;
+    return checkOutput(isCurrent ? output : (agent.output ?? {}), isEmpty ? '' : progress.text);
+  }
+
+  private effects(context: Json): Effects {
     const { config, shutdown, asker, ownTools } = this.parts;
     const started = new Set<string>();
     const running = new Set<Promise<unknown>>();
@@ -88,8 +113,9 @@ export class Coordinator {
 
     return {
       keepMs: keepMsOf(config, this.agent.name),
-      gateOf: (tool) => (ownTools.has(tool) ? 'coordinator' : 'queue'),
-
+      hook: this.agent.onFinish !== undefined,
+      gateOf: (call) => this.gateOf(call, context),
+      checkOutput: (run) => this.checkOutput(run),
       nextPermit: (run) => asker.nextPermit(run, this.agent.name),
       countTokens: (lease) => asker.countTokens(lease),
 

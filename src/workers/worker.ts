@@ -12,6 +12,7 @@ import { CallRunner } from './call-runner.js';
 import { Coordinator } from './coordinator.js';
 import { ECONOMY_TICK_MS, EconomyLane } from './economy/lane.js';
 import { guardProcess } from './guard.js';
+import { HookRunner } from './hook-runner.js';
 import { Housekeeper } from './housekeeper.js';
 import { Pacer } from './pacer.js';
 import { Quarantine } from './quarantine.js';
@@ -41,6 +42,7 @@ export class Worker {
   private readonly consumers = new Map<string, Consumer<{ job?: string }>>();
   private readonly toolbox: Toolbox;
   private housekeeper: Housekeeper | undefined;
+  private readonly hooks: HookRunner[] = [];
   private economy: EconomyLane | undefined;
   private unguard: (() => void) | undefined;
   private closing: Promise<void> | undefined;
@@ -84,6 +86,11 @@ export class Worker {
       if (isStuck) problems.push(`It has stopped taking jobs from ${queue}.`);
     }
     return { ok: problems.length === 0, problems };
+  }
+
+  /** Resolves when no `onFinish` is ready to run or running, for a process that is about to leave nobody behind. */
+  async hooksSettled(): Promise<void> {
+    await Promise.all(this.hooks.map((hook) => hook.settled(this.shutdown.draining)));
   }
 
   /** Takes nothing new, lets its work finish for the grace period, and hands back the rest. It ends even if Redis is down. */
@@ -140,6 +147,7 @@ export class Worker {
     const { store, config, shutdown } = this;
     const expectCall = (tool: string): void => this.consumers.get(toolQueue(tool))?.expect();
     for (const agent of config.agents.values()) {
+      if (agent.onFinish) this.hooks.push(new HookRunner(store, agent, config.recoveryMs));
       const coordinator = new Coordinator(agent, { store, config, asker, shutdown, ownTools, expectCall });
       this.consume<RunWork | Suspect>({
         queue: agentQueue(agent.name),
@@ -155,13 +163,13 @@ export class Worker {
 
   private async stop(): Promise<void> {
     const { draining, forced } = this.shutdown;
-    const consumers = [...this.consumers.values()];
-    const drained = Promise.allSettled([...consumers.map((consumer) => consumer.drain()), this.economy?.drain()]);
+    const consumers = [...this.consumers.values(), ...this.hooks];
+    const parts = this.economy ? [...consumers, this.economy] : consumers;
+    const drained = Promise.allSettled(parts.map((part) => part.drain()));
     draining.reach();
     // With nothing held, only Redis is being waited for.
     await within(LAST_WRITES_MS, drained, forced);
-    if (this.economy?.busy || consumers.some((consumer) => consumer.busy > 0))
-      await within(2 ** 31 - 1, drained, forced);
+    if (parts.some((part) => part.busy)) await within(2 ** 31 - 1, drained, forced);
     forced.reach();
     await within(
       LAST_WRITES_MS,

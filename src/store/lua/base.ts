@@ -6,6 +6,7 @@
  *   r:<run>    hash: control, progress, settings, context, result
  *   m:<run>    list: the transcript's entries
  *   c:<run>    hash: for each call of the open turn, its control (<n>), its tool_use (u<n>) and its outcome (o<n>)
+ *   n:<run>    list: messages that were sent to it and wait for their turn
  *   x:<run>    hash: whole outcomes, of which the transcript has excerpts
  *   g:<group>  hash: a batch's or a group's control     b:<group> list: its backlog     s:<group> set: its started runs
  *   i:<index>  sorted set: run ids by age               q:<queue>:…  BullMQ's own keys
@@ -14,7 +15,8 @@ export const base: string = /* lua */ `
 local P, R = KEYS[1], redis.call
 local clock = R('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
-local ops = {}
+local ops, asked, requests = {}, {}, cjson.decode(ARGV[1])
+for _, request in ipairs(requests) do asked[request.op] = true end
 
 local records = {}
 
@@ -130,7 +132,6 @@ local function payload()
   return ARGV[cursor]
 end
 
-local requests = cjson.decode(ARGV[1])
 for _, request in ipairs(requests) do
   if request.grows then
     room = redis.pcall('INCR', P .. 'writes')

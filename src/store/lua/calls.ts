@@ -1,6 +1,9 @@
 /**
  * The one kind of waiting: a pending call has a gate, which says who may answer it, and perhaps a deadline. The first
  * outcome recorded wins. A token on a call means that its holder may have started the tool.
+ *
+ *   queue, coordinator   a worker, by running the tool          approval   a person, who may also send it to the queue
+ *   outside              whoever holds its completion token     child      a sub-agent's run, by ending
  */
 export const calls: string = /* lua */ `
 local SUSPECT_CRASHES, FATAL_CRASHES = 2, 4
@@ -25,8 +28,24 @@ local function revoke(run, index, call)
   call.token, call.deadline = nil, nil
 end
 
+local function setGate(run, index, call, gate, timeoutMs)
+  if call.gate == 'approval' or gate == 'approval' then
+    local member = index .. ' ' .. run.id
+    for _, key in ipairs({ P .. 'approvals', batchOf(run) and P .. 'approvals:' .. run.group or nil }) do
+      if gate == 'approval' then R('ZADD', key, now, member) else R('ZREM', key, member) end
+    end
+    if gate == 'approval' then stopClock(run, 'call ' .. index) else startClock(run, 'call ' .. index) end
+  end
+  call.gate, call.deadline = gate, timeoutMs and now + timeoutMs
+  if timeoutMs then checkAt(run, call.deadline) end
+  if gate == 'approval' then call.askedAt = now end
+  if gate == 'queue' then enqueueCall(run, index, call) end
+end
+
 local function recordOutcome(run, index, call, outcome)
-  local times = { queuedAt = call.queuedAt, startedAt = call.startedAt, endedAt = now }
+  if call.gate == 'approval' then setGate(run, index, call, nil) end
+  local times = { queuedAt = call.queuedAt, startedAt = call.startedAt, endedAt = now, approval = call.approval,
+    child = call.child }
   R('HSET', P .. 'c:' .. run.id, 'o' .. index, object(times, { outcome = outcome }))
   call.done, run.open = true, run.open - 1
   if run.nextPermit then run.nextPermit.resultBytes = run.nextPermit.resultBytes + #outcome end
@@ -37,6 +56,11 @@ end
 local function closeCall(run, index, call, outcome)
   revoke(run, index, call)
   if call.job then discardJob(toolQueue(call), call.job) end
+  local child = runOf(call.child)
+  if child and not FINAL[child.status] then
+    halt(child)
+    enqueueRun(child, true)
+  end
   recordOutcome(run, index, call, outcome)
 end
 
@@ -51,17 +75,27 @@ local function failCall(run, index, call, fault)
   wakeIfAnswered(run)
 end
 
+-- A sub-agent's run needs no admission, since its parent holds a place. It shares the parent's batch, budget and line.
+local function startChild(run, index, call, id, input, settings)
+  local fields = { id = id, agent = call.tool, parent = run.id, call = index, depth = (run.depth or 0) + 1,
+    group = run.group, economy = run.economy }
+  call.child, call.startedAt = id, now
+  start(createRun(fields, input, settings, R('HGET', P .. 'r:' .. run.id, 'context') or ''))
+end
+
+-- Payloads: the tool_use, or with no gate the outcome; then for a child its input and its settings.
 local function dispatchCall(run, given, payload)
-  local index = given.index
+  local index, first = given.index, payload()
   if index >= run.calls then
-    local call = { tool = given.tool, gate = given.gate, safe = given.safe, tries = 0, queuedAt = now }
+    local call = { id = given.id, tool = given.tool, safe = given.safe, tries = 0, queuedAt = now }
     create(P .. 'c:' .. run.id, tostring(index), call)
     run.calls, run.open = index + 1, run.open + 1
-    if given.gate then R('HSET', P .. 'c:' .. run.id, 'u' .. index, payload) end
-    if given.gate == 'queue' then enqueueCall(run, index, call) end
+    if given.gate then R('HSET', P .. 'c:' .. run.id, 'u' .. index, first) end
+    setGate(run, index, call, given.gate, given.timeoutMs)
+    if given.child then startChild(run, index, call, given.child, payload(), payload()) end
   end
   local call = not given.gate and pendingCall(run, index)
-  if call then closeCall(run, index, call, payload) end
+  if call then closeCall(run, index, call, first) end
 end
 
 local function rateWait(limit)
@@ -104,7 +138,7 @@ local function claimCall(run, index, call, args, job)
     if not call.safe then call.deadline = now + args.tool.deadlineMs end
     countStart(args.tool.limit)
   end
-  work.safe = call.safe
+  work.safe, work.secret, work.approved = call.safe, run.secret, call.approval and true
   return object(work, { call = R('HGET', P .. 'c:' .. run.id, 'u' .. index), context = R('HGET', P .. 'r:' .. run.id, 'context') })
 end
 
@@ -120,8 +154,14 @@ end
 
 local function postpone(run, index, call, again)
   call.token, call.deadline, call.job = nil, nil, nil
-  if again.pauseMs then
-    if call.tries == 0 and not call.crashes and not call.handedBack then call.startedAt = nil end
+  local didNothing = again.pauseMs or again.gate == 'approval'
+  if didNothing and call.tries == 0 and not call.crashes and not call.handedBack then call.startedAt = nil end
+  if again.gate then
+    setGate(run, index, call, again.gate, again.timeoutMs)
+    tell(run, 'viewers', 'changed')
+    -- So that it parks again, as idle.
+    return wake(run)
+  elseif again.pauseMs then
     call.postponedAt = call.postponedAt or now
     if now - call.postponedAt > MAX_POSTPONED_MS then return failCall(run, index, call, 'postponed') end
     local pause = P .. 'pause:' .. toolQueue(call)

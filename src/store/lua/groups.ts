@@ -15,18 +15,14 @@ end
 local crowded
 -- The last fifth of Redis's memory is kept for the runs that have started. Where INFO is not allowed, none is.
 local function isCrowded()
-  if crowded == nil then
-    local info = redis.pcall('INFO', 'memory')
-    local limit = type(info) == 'string' and tonumber(string.match(info, '\\nmaxmemory:(%d+)')) or 0
-    crowded = limit > 0 and tonumber(string.match(info, '\\nused_memory:(%d+)')) > 0.8 * limit
-  end
+  if crowded == nil then crowded = memoryShare() > 0.8 end
   return crowded
 end
 
 local function admit(group)
   local backlog, started = P .. 'b:' .. group.key, P .. 's:' .. group.key
   if group.paused or group.storing then return end
-  for _ = 1, math.min(ADMIT_AT_ONCE, group.cap - R('SCARD', started)) do
+  for _ = 1, math.min(ADMIT_AT_ONCE, group.cap - R('SCARD', started) + (group.idle or 0)) do
     if R('EXISTS', backlog) == 0 or isCrowded() then return end
     local run = runOf(R('LPOP', backlog))
     if run and run.status == 'queued' and not run.origin then
@@ -34,6 +30,14 @@ local function admit(group)
       start(run)
     end
   end
+end
+
+-- A run that waits for a person or an outside system leaves its place to the next.
+local function setIdle(run, isIdle)
+  local group = not run.parent and groupOf(run.group)
+  if not group or (run.idle or false) == isIdle then return end
+  run.idle, group.idle = isIdle or nil, (group.idle or 0) + (isIdle and 1 or -1)
+  if isIdle then admit(group) end
 end
 
 local function offer(run, cap)
@@ -98,6 +102,7 @@ end
 local function noteHealth(run, name, failure)
   local batch = batchOf(run)
   if not batch or not (failure or batch.health[name]) then return end
+  while callerOf(run) do run = callerOf(run) end
   local health, failed = batch.health[name] or { uses = {} }, {}
   local uses = health.uses
   if failure then run.metFailure = true end

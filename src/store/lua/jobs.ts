@@ -20,17 +20,22 @@ local function queuePrefix(queue)
   return P .. 'q:' .. queue .. ':'
 end
 
+-- Whether a worker that is alive has put the queue on a list: 'served' or 'declared'.
+local function isListed(list, queue)
+  return tonumber(R('ZSCORE', P .. list, queue) or 0) > now
+end
+
 local NO_OPTIONS, IN_FRONT = cmsgpack.pack({ attempts = 1 }), cmsgpack.pack({ attempts = 1, lifo = true })
 
 -- No id is used twice, because BullMQ silently drops a job whose id it still knows.
-local function addJob(queue, run, call, inFront)
+local function addJob(queue, run, call, options)
   local q = queuePrefix(queue)
   run.jobs = run.jobs + 1
   local id = string.format('j%d-%d', run.seq, run.jobs)
   local keys = { q .. 'wait', q .. 'paused', q .. 'meta', q .. 'id', q .. 'completed', q .. 'delayed', q .. 'active',
     q .. 'events', q .. 'marker' }
   local data = cjson.encode({ runId = run.id, call = call })
-  addStandardJob(keys, { cmsgpack.pack({ q, id, queue, now }), data, inFront and IN_FRONT or NO_OPTIONS })
+  addStandardJob(keys, { cmsgpack.pack({ q, id, queue, now }), data, options or NO_OPTIONS })
   return id
 end
 

@@ -12,7 +12,8 @@ local function summary(run, raw)
     for index = 0, run.calls - 1 do
       local call = pendingCall(run, index)
       if call then
-        calls[#calls + 1] = cjson.encode({ index = index, control = call, queue = call.gate == 'queue' and queueFacts(toolQueue(call)) or nil })
+        local pending = { index = index, control = call, queue = call.gate == 'queue' and queueFacts(toolQueue(call)) or nil }
+        calls[#calls + 1] = object(pending, { child = call.child and summary(runOf(call.child), {}) })
       end
     end
     local group = groupOf(run.group)
@@ -30,7 +31,7 @@ function ops.read(args)
   local run = runOf(args.id)
   if not run then return nil end
   local stored = R('HMGET', P .. 'r:' .. run.id, 'progress', 'result', 'context')
-  return summary(run, { progress = stored[1], result = stored[2], context = stored[3], outcomes = outcomesOf(run),
+  return summary(run, { children = args.children and strings(R('ZRANGE', P .. 'i:parent:' .. run.id, 0, -1)), progress = stored[1], result = stored[2], context = stored[3], outcomes = outcomesOf(run),
     entries = args.from and array(R('LRANGE', P .. 'm:' .. run.id, args.from, -1)) or '[]' })
 end
 
@@ -38,16 +39,20 @@ function ops.wholeResult(args)
   return R('HGET', P .. 'x:' .. args.id, args.key) or nil
 end
 
--- Asks for notices about a run, and gives its result if it has one already.
+-- Asks for notices about a run, and gives the result of a round, by default the latest, if it has one already.
 function ops.watch(args)
   local run = runOf(args.id)
   if not run then return nil end
-  if FINAL[run.status] then return object({ ended = true }, { result = R('HGET', P .. 'r:' .. run.id, 'result') }) end
+  local key, round = P .. 'r:' .. run.id, args.round or run.sends or 0
+  local starts = R('HMGET', key, 'round:' .. round, 'round:' .. round + 1)
+  local facts = { round = round, start = round == 0 and 0 or tonumber(starts[1]) }
+  if starts[2] and args.role == 'watchers' then return object(facts, { following = R('LINDEX', P .. 'm:' .. run.id, starts[2]) or 'null' }) end
+  if FINAL[run.status] then return object(facts, { result = R('HGET', key, 'result') }) end
   writeEvenIfFull()
   run[args.role] = run[args.role] or {}
   run[args.role][args.token] = now + args.lifeMs
   if args.role == 'viewers' and run.owner then notify(run.owner, run.id, 'viewed', args.token) end
-  return { ended = false }
+  return facts
 end
 
 local LOOKED_AT_ONCE = 2000
@@ -83,7 +88,8 @@ function ops.readBatch(args)
   if not batch or batch.expiring then return nil end
   local started, sample = P .. 's:' .. args.key, {}
   for index, id in ipairs(R('SRANDMEMBER', started, SAMPLED_RUNS)) do sample[index] = summary(runOf(id), {}) end
-  local facts = { control = batch, now = now, started = R('SCARD', started), crowded = not batch.finishedAt and isCrowded() }
+  local facts = { control = batch, now = now, started = R('SCARD', started), crowded = not batch.finishedAt and isCrowded(),
+    approvals = R('ZCARD', P .. 'approvals:' .. args.key) }
   return object(facts, { sample = array(sample), columns = args.columns and R('HGET', P .. 'g:' .. args.key, 'columns') })
 end
 

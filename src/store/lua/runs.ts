@@ -44,14 +44,28 @@ local function tell(run, role, kind, body)
   for _, token in ipairs(audience(run, role)) do notify(token, run.id, kind, body) end
 end
 
-local function stopClock(run)
-  run.stoppedAt = run.stoppedAt or now
+-- The run whose call this one answers, until it has.
+local function callerOf(run)
+  return run.call and runOf(run.parent)
 end
 
-local function startClock(run)
+-- A clock stands still for as long as anything holds it, and so do the clocks of the runs above it.
+local function stopClock(run, hold)
+  run.holds = run.holds or {}
+  run.holds[hold or 'pause'] = true
+  if run.stoppedAt then return end
+  run.stoppedAt = now
+  if callerOf(run) then stopClock(callerOf(run), run.id) end
+end
+
+-- With no hold named, lifts them all.
+local function startClock(run, hold)
   if not run.stoppedAt then return end
-  run.origin, run.stoppedAt = run.origin + now - run.stoppedAt, nil
+  if hold then run.holds[hold] = nil end
+  if hold and next(run.holds) then return end
+  run.origin, run.stoppedAt, run.holds = run.origin + now - run.stoppedAt, nil, nil
   if run.wakeAt then checkAt(run, run.wakeAt) end
+  if callerOf(run) then startClock(callerOf(run), run.id) end
 end
 
 local function outcomesOf(run)
@@ -69,11 +83,11 @@ local function news(run, state, raw)
   if run.open == 0 then raw.outcomes = outcomesOf(run) end
   if run.viewers then raw.viewers = strings(audience(run, 'viewers')) end
   local origin = (run.origin or now) + now - (run.stoppedAt or now)
-  return object({ state = state, step = run.step, now = now, origin = origin }, raw)
+  return object({ state = state, step = run.step, now = now, origin = origin, delegated = run.delegated }, raw)
 end
 
 local function enqueueRun(run, inFront)
-  run.job, run.wakeAt = addJob(agentQueue(run), run, nil, inFront), nil
+  run.job, run.wakeAt = addJob(agentQueue(run), run, nil, inFront and IN_FRONT), nil
   checkAt(run, now + CHECK_MS)
 end
 
@@ -87,6 +101,13 @@ local function wake(run, state)
   end
 end
 
+-- Takes a run from whoever has it. Its next owner ends it.
+local function halt(run)
+  if run.owner then notify(run.owner, run.id, 'lost') end
+  if run.job then discardJob(agentQueue(run), run.job) end
+  run.owner, run.job, run.stop, run.origin = nil, nil, run.stop or 'canceled', run.origin or now
+end
+
 local function start(run)
   run.origin, run.changedAt, run.startedAt = now, now, run.startedAt or now
   enqueueRun(run, false)
@@ -96,6 +117,7 @@ local function indexesOf(run)
   local names = { 'all', 'agent:' .. run.agent }
   for _, tag in ipairs(run.tags or {}) do names[#names + 1] = 'tag:' .. tag end
   if run.group then names[#names + 1] = 'group:' .. run.group end
+  if run.parent then names[#names + 1] = 'parent:' .. run.parent end
   return names
 end
 
@@ -162,8 +184,10 @@ local function deleteRun(run)
   for _, name in ipairs(indexesOf(run)) do R('ZREM', P .. 'i:' .. name, run.id) end
   R('ZREM', P .. 'i:status:' .. run.status, run.id)
   for job, queue in pairs(run.failedJobs or {}) do discardJob(queue, job) end
+  for job in pairs(run.hooks or {}) do discardJob('finish-' .. run.agent, job) end
+  R('ZREM', P .. 'due', run.id)
   forgetEnding(run)
   unpin(run)
-  for _, kind in ipairs({ 'r:', 'm:', 'c:', 'x:' }) do drop(P .. kind .. run.id) end
+  for _, kind in ipairs({ 'r:', 'm:', 'c:', 'x:', 'n:' }) do drop(P .. kind .. run.id) end
 end
 `;

@@ -20,6 +20,7 @@ function ops.retry(args)
   if not run then return nil end
   if run.reopener == args.token then return { reopened = true } end
   if run.status ~= 'failed' and run.status ~= 'canceled' then return { status = run.status } end
+  if run.parent then return { parent = run.parent } end
   local batch = batchOf(run)
   if batch and batch.expiring then return nil end
   if batch then
@@ -32,9 +33,14 @@ function ops.retry(args)
   return { reopened = true }
 end
 
+local function checkTree(id)
+  R('ZADD', P .. 'due', 'XX', 'LT', now, id)
+  for _, child in ipairs(R('ZRANGE', P .. 'i:parent:' .. id, 0, -1)) do checkTree(child) end
+end
+
 local function resumeBatch(batch)
   batch.paused, batch.health = nil, {}
-  for _, id in ipairs(R('SMEMBERS', P .. 's:' .. batch.key)) do checkAt({ id = id }, now) end
+  for _, id in ipairs(R('SMEMBERS', P .. 's:' .. batch.key)) do checkTree(id) end
   R('SADD', P .. 'admitting', batch.key)
   admit(batch)
 end

@@ -4,10 +4,6 @@ local SWEEP_AT_ONCE = 300
 local MAX_CHECK_MS = 60000
 local KEPT_EVENTS = 200
 
-local function isListed(list, queue)
-  return tonumber(R('ZSCORE', P .. list, queue) or 0) > now
-end
-
 -- Rebuilds the lists of what is served and what is in some config, from the workers that are alive.
 local function listQueues()
   drop(P .. 'served')
@@ -53,7 +49,7 @@ local function inspectQueued(run, index, call, batch, unservedMs)
   if not jobIsAlive(queue, call.job) then
     if (call.notBefore or 0) > now then return call.notBefore end
     if batch and batch.paused then return nil end
-    startClock(run)
+    startClock(run, 'pause')
     enqueueCall(run, index, call)
   end
   if isListed('served', queue) or batch and isListed('declared', queue) then
@@ -66,13 +62,19 @@ local function inspectQueued(run, index, call, batch, unservedMs)
   failCall(run, index, call, 'unserved')
 end
 
+local EXPIRED = { approval = 'unapproved', outside = 'uncompleted' }
+
 local function inspect(run, unservedMs)
+  if FINAL[run.status] then return inspectHooks(run) end
   local nextAt = now + math.min(MAX_CHECK_MS, math.max(CHECK_MS, (now - run.changedAt) / 2))
+  -- With no job that could get lost, only a deadline is worth a look.
+  if not run.owner and not run.job and waitsOnlyForOthers(run) then nextAt = math.huge end
   for index = 0, run.calls - 1 do
     local call = pendingCall(run, index)
-    if call and (call.deadline or math.huge) <= now and spare(call, CHECK_MS) then call.deadline = now + CHECK_MS end
+    if call and call.token and (call.deadline or math.huge) <= now and spare(call, CHECK_MS) then call.deadline = now + CHECK_MS end
     if call and call.deadline and call.deadline <= now then
-      failCall(run, index, call, 'interrupted')
+      failCall(run, index, call, EXPIRED[call.gate] or 'interrupted')
+      nextAt = math.min(nextAt, now + CHECK_MS)
     elseif call then
       -- Its coordinator would not have parked, had its config still said to run this tool.
       if call.gate == 'coordinator' and not run.owner and not run.job then call.gate = 'queue' end
@@ -135,7 +137,13 @@ function ops.expire()
   writeEvenIfFull()
   for _, id in ipairs(ids) do
     local run = runOf(id)
-    if run then deleteRun(run) else R('ZREM', P .. 'expiry', id) end
+    if not run then
+      R('ZREM', P .. 'expiry', id)
+    elseif run.hooks then
+      R('ZADD', P .. 'expiry', now + CHECK_MS, id)
+    else
+      deleteRun(run)
+    end
   end
   if batch then expireBatch(batch) end
   return true

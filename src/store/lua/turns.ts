@@ -16,11 +16,12 @@ local function acquire(run, args, job)
     end
     run.owner, run.changedAt, run.waiting, run.wakeAt = args.token, now, nil, nil
     setStatus(run, 'running')
+    setIdle(run, false)
   end
-  local stored = R('HMGET', P .. 'r:' .. run.id, 'progress', 'settings')
+  local stored = R('HMGET', P .. 'r:' .. run.id, 'progress', 'settings', 'context')
   local batch = batchOf(run)
   return object({ runId = run.id, job = job, control = run, budgeted = batch and batch.budget ~= nil }, {
-    progress = stored[1], settings = stored[2], outcomes = outcomesOf(run), news = news(run, 'ready'),
+    progress = stored[1], settings = stored[2], context = stored[3], outcomes = outcomesOf(run), news = news(run, 'ready'),
     entries = array(R('LRANGE', P .. 'm:' .. run.id, 0, -1)) })
 end
 
@@ -32,11 +33,9 @@ end
 -- Takes a run from whoever has it, to end it. Should the taker die, the sweeper hands the run to a coordinator.
 function ops.seize(args)
   local run = runOf(args.id)
-  if not run or FINAL[run.status] then return nil end
+  if not run or FINAL[run.status] or args.beforeRound and (run.round or 0) >= args.beforeRound then return nil end
   if run.owner ~= args.token then
-    if run.owner then notify(run.owner, run.id, 'lost') end
-    if run.job then discardJob(agentQueue(run), run.job) end
-    run.owner, run.job, run.stop, run.origin = nil, nil, run.stop or 'canceled', run.origin or now
+    halt(run)
     R('ZADD', P .. 'due', now + CHECK_MS, run.id)
   end
   return acquire(run, { token = args.token, alone = true })
@@ -62,7 +61,16 @@ end
 
 local SHED_ON_FINISH, hasShed = 32, false
 
-local function finish(run, ending, result)
+-- Payloads: the result, and for a sub-agent what its parent is told.
+local function finish(run, ending, payload)
+  local result, parent = payload(), callerOf(run)
+  startClock(run)
+  local call = pendingCall(parent, run.call)
+  if call and call.child == run.id then
+    recordOutcome(parent, run.call, call, payload())
+    wakeIfAnswered(parent)
+  end
+  run.call = nil
   releaseTicket(run)
   release(run)
   R('HSET', P .. 'r:' .. run.id, 'result', result)
@@ -70,18 +78,44 @@ local function finish(run, ending, result)
   setStatus(run, ending.status)
   run.finishedAt, run.error = now, ending.error
   if run.error then R('ZADD', P .. 'i:error:' .. run.error.code, run.seq, run.id) end
-  tell(run, 'watchers', 'end', #result < MAX_NOTICE_BYTES and result or nil)
+  tell(run, 'watchers', 'end', #result < MAX_NOTICE_BYTES and object({ round = run.round or 0 }, { result = result }) or nil)
   run.watchers = nil
   -- Once a script, to keep up with a flood. The housekeeper does the rest.
   hasShed = hasShed or shedTranscripts(SHED_ON_FINISH)
   if not run.error then R('ZADD', P .. 'sheddable', now, run.id) end
   local group = groupOf(run.group)
   -- A batch's runs expire with it, once it has delivered them.
-  if batchOf(run) then tally(group, run, 1) else R('ZADD', P .. 'expiry', now + ending.keepMs, run.id) end
+  if not batchOf(run) then
+    R('ZADD', P .. 'expiry', now + ending.keepMs, run.id)
+  elseif not run.parent then
+    tally(group, run, 1)
+  end
+  if FINAL[run.status] and (ending.hook or (record(P .. 'agents', run.agent) or {}).hasHook) then addHook(run, result) end
   if group then
     R('SREM', P .. 's:' .. group.key, run.id)
     admit(group)
   end
+  beginRound(run)
+end
+
+-- What a run spends counts at once for its batch, and for every run above it.
+local function addSpending(run, spent)
+  local accounts, above = { batchOf(run) }, callerOf(run)
+  while above do
+    above.delegated = above.delegated or {}
+    accounts[#accounts + 1], above = above.delegated, callerOf(above)
+  end
+  for _, account in ipairs(accounts) do
+    for name, amount in pairs(spent) do account[name] = (account[name] or 0) + amount end
+  end
+end
+
+local function waitsOnlyForOthers(run)
+  for index = 0, run.calls - 1 do
+    local call = pendingCall(run, index)
+    if call and call.gate ~= 'approval' and call.gate ~= 'outside' then return false end
+  end
+  return run.open > 0
 end
 
 local function afterCommit(run)
@@ -91,7 +125,7 @@ local function afterCommit(run)
 end
 
 -- One decision, with all that has changed since the last. Payloads: the snapshot if it is sent, the progress, the new
--- entries, and then one for each dispatched call or the result.
+-- entries, and then those of the dispatched calls or of the finish.
 function ops.commit(args, payload)
   local run = runOf(args.id)
   if not run then return lost(args) end
@@ -113,25 +147,24 @@ function ops.commit(args, payload)
   for _ = 1, args.entries do R('RPUSH', P .. 'm:' .. run.id, payload()) end
   if args.wholeResults then closeTurn(run, args.wholeResults) end
   if args.report or args.calls then run.crashes = nil end
-  run.turns, run.costUsd = args.turns, args.costUsd
+  run.turns, run.costUsd, run.secret = args.turns, args.costUsd, run.secret or args.secret
 
-  local batch = args.spent and batchOf(run)
-  for name, amount in pairs(batch and args.spent or {}) do batch[name] = (batch[name] or 0) + amount end
+  if args.spent then addSpending(run, args.spent) end
   -- A used ticket with no report was its last owner's.
   if args.report or run.ticket and run.ticket.used and not run.replied then releaseTicket(run, args.report) end
 
   if args.permit and not run.ticket then requestPermit(run, args.permit) end
   run.nextPermit = args.nextPermit
   if run.nextPermit then run.nextPermit.resultBytes = 0 end
-  for _, call in ipairs(args.calls or {}) do dispatchCall(run, call, payload()) end
-  if args.finish then finish(run, args.finish, payload()) end
+  for _, call in ipairs(args.calls or {}) do dispatchCall(run, call, payload) end
+  if args.finish then finish(run, args.finish, payload) end
   tell(run, 'viewers', 'changed')
   return afterCommit(run)
 end
 
 -- These go ahead when Redis is full: a cancel must always work, and only a run that has ended can give up its room.
 local function endsRun(op, args)
-  return op == 'seize' or op == 'commit' and (args.finish or (runOf(args.id) or {}).stop)
+  return op == 'seize' or op == 'delete' or op == 'commit' and (args.finish or (runOf(args.id) or {}).stop)
 end
 
 -- Checking for news and letting go are one step, so no wake-up can fall between them.
@@ -143,6 +176,7 @@ function ops.park(args)
   release(run)
   run.waiting, run.wakeAt = args.waiting, args.wakeAt
   setStatus(run, 'waiting')
+  setIdle(run, waitsOnlyForOthers(run))
   if args.handBack then enqueueRun(run, true) elseif run.wakeAt then checkAt(run, run.wakeAt) end
   tell(run, 'viewers', 'changed')
   return { state = 'parked' }

@@ -33,11 +33,12 @@ async function serve(configFile: string, name: string): Promise<void> {
   process.on('message', async (message: ToChild) => {
     if (message.type === 'abort') return controller.abort();
     if (message.type === 'close') return Promise.resolve(tool.close?.()).finally(() => process.exit());
-    const { call, runId, idempotencyKey, context } = message;
+    const { call, runId, idempotencyKey, token, context } = message;
     controller = new AbortController();
     const verdict = await invoke(call, {
       runId,
       idempotencyKey,
+      token,
       context,
       signal: controller.signal,
       log: log.child({ runId, callId: call.id, tool: name }),

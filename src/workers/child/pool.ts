@@ -58,7 +58,7 @@ export class ProcessPool {
 
   async invoke(
     call: ToolCall,
-    { signal, runId, idempotencyKey, context, progress }: ToolContext,
+    { signal, runId, idempotencyKey, token, context, progress }: ToolContext,
     onStart: () => void,
   ): Promise<Verdict> {
     let [child] = this.idle;
@@ -74,7 +74,7 @@ export class ProcessPool {
       };
       signal.addEventListener('abort', onAbort);
       onStart();
-      send(child, { type: 'call', call, runId, idempotencyKey, context });
+      send(child, { type: 'call', call, runId, idempotencyKey, token, context });
       child = undefined;
       const { verdict } = (await answerOf(busy, progress)) as Extract<FromChild, { type: 'verdict' }>;
       if (!signal.aborted) child = busy;

@@ -6,7 +6,7 @@ import type { Verdict } from '../../tools/invoke.js';
 export const CHILD_FLAG = 'TURNMILL_TOOL_PROCESS';
 
 export type ToChild =
-  | { type: 'call'; call: ToolCall; runId: string; idempotencyKey: string; context: Json }
+  | { type: 'call'; call: ToolCall; runId: string; idempotencyKey: string; token: string; context: Json }
   | { type: 'abort' }
   | { type: 'close' };
 

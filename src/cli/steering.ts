@@ -1,0 +1,82 @@
+import { TurnmillError } from '../core/errors.js';
+import type { Run } from '../producer/run.js';
+import { noSuchRun } from '../runs/control.js';
+import type { Decider } from '../runs/gates.js';
+import { currentUser, describeRequest } from './approval.js';
+import { EXIT } from './exit.js';
+import { followOrDetach } from './follow.js';
+import { type GlobalOptions, readConfig, type SubmitOptions, withMill, withWorker, worksHere } from './session.js';
+import { note, print, printJson } from './terminal.js';
+
+export async function approvals(options: GlobalOptions & { batch?: string; limit: number }): Promise<number> {
+  const { batch, limit } = options;
+  const waiting = await withMill(await readConfig(options, 'redis'), (mill) => mill.approvals.list({ batch, limit }));
+  if (options.json) printJson(waiting);
+  else if (waiting.length === 0) note('No call waits for approval.');
+  else print(waiting.map((request) => `${request.rowId ?? request.agent}: ${describeRequest(request)}`).join('\n'));
+  return EXIT.succeeded;
+}
+
+type DecisionCommand = (id: string, callId: string | undefined, options: GlobalOptions & Decider) => Promise<number>;
+
+function deciding(verb: 'approve' | 'deny'): DecisionCommand {
+  return async (id, callId, options) => {
+    const { by = currentUser(), reason } = options;
+    const decided = await withMill(await readConfig(options, 'redis'), (mill) =>
+      mill.run(id)[verb](callId, { by, reason }),
+    );
+    if (options.json) printJson(decided);
+    note(`${decided.approved ? 'Approved' : 'Denied'} ${decided.tool} ${JSON.stringify(decided.input)}.`);
+    return EXIT.succeeded;
+  };
+}
+
+export const approve = deciding('approve');
+export const deny = deciding('deny');
+
+async function goOn(id: string, options: SubmitOptions, step: (run: Run) => Promise<Run>): Promise<number> {
+  const config = await readConfig(options, 'redis');
+  return withMill(config, (mill) =>
+    withWorker(mill, config, worksHere(config, options), async (worker) => {
+      return followOrDetach(mill, await step(mill.run(id)), config, options, worker);
+    }),
+  );
+}
+
+export function send(
+  id: string,
+  words: string[],
+  options: SubmitOptions & { id?: string; interrupt?: boolean },
+): Promise<number> {
+  return goOn(id, options, (run) => run.send(words.join(' '), { id: options.id, interrupt: options.interrupt }));
+}
+
+export function fork(
+  id: string,
+  words: string[],
+  options: SubmitOptions & { id?: string; turn: number },
+): Promise<number> {
+  return goOn(id, options, (run) =>
+    run.fork({ turn: options.turn, id: options.id, input: words.join(' ') || undefined }),
+  );
+}
+
+export async function remove(id: string, options: GlobalOptions): Promise<number> {
+  if (!(await withMill(await readConfig(options, 'redis'), (mill) => mill.run(id).delete()))) throw noSuchRun(id);
+  if (options.json) printJson({ runId: id, deleted: true });
+  note(`Deleted ${id}.`);
+  return EXIT.succeeded;
+}
+
+export async function complete(
+  token: string,
+  options: GlobalOptions & { result?: string; error?: string },
+): Promise<number> {
+  const { result, error } = options;
+  if (result === undefined && error === undefined)
+    throw new TurnmillError('invalid_input', 'Give --result or --error.');
+  const outcome = error === undefined ? { result } : { error };
+  const settled = await withMill(await readConfig(options, 'redis'), (mill) => mill.complete(token, outcome));
+  note(settled ? 'The call is settled.' : 'The call had an outcome already, which stands.');
+  return settled ? EXIT.succeeded : EXIT.failed;
+}

@@ -1,0 +1,47 @@
+import { transformJSONSchema } from '@anthropic-ai/sdk/lib/transform-json-schema';
+import type { z } from 'zod';
+import type { Agent } from '../core/agent.js';
+import { refuse } from './check.js';
+import { type Schema, toJsonSchema } from './json-schema.js';
+import { isRecursive, nodesOf } from './schema.js';
+
+const CONTEXT_MANAGEMENT = {
+  clear: { beta: 'context-management-2025-06-27', edit: 'clear_tool_uses_20250919' },
+  compact: { beta: 'compact-2026-01-12', edit: 'compact_20260112' },
+};
+
+export function outputSchemaOf(subject: string, output: z.ZodType): Schema {
+  const schema = toJsonSchema(subject, 'output', output);
+  const cannot = "which the API's structured output cannot give.";
+  if (isRecursive(schema)) refuse(subject, `output is recursive, ${cannot} Flatten it, or use a tool with endsRun.`);
+  for (const [node, path] of nodesOf(schema, 'output')) {
+    const isShaped = ['type', 'anyOf', 'oneOf', 'allOf', 'enum', 'const', '$ref'].some((key) => key in node);
+    if (!isShaped) refuse(subject, `${path} may be anything, ${cannot} Give it a type.`);
+    // The API closes every object, so a record would always come back empty.
+    if (node.type === 'object' && !node.properties)
+      refuse(subject, `${path} is a record, ${cannot} Use a list of { key, value }.`);
+  }
+  return schema;
+}
+
+/** The agent's `params`, with the fields that its other options stand for. */
+export function featureParams(subject: string, agent: Agent, output: Schema | undefined): Record<string, unknown> {
+  const params = { ...agent.params };
+  if (output) {
+    if (params.output_config?.format || params.output_format)
+      refuse(subject, 'output and params both give a format. Remove one.');
+    params.output_config = {
+      ...params.output_config,
+      format: { type: 'json_schema', schema: transformJSONSchema(output) },
+    };
+  }
+  if (!agent.contextManagement) return params;
+  if (params.context_management)
+    refuse(subject, 'contextManagement and params.context_management are both set. Remove one.');
+  const { beta, edit } = CONTEXT_MANAGEMENT[agent.contextManagement];
+  return {
+    ...params,
+    betas: [...new Set([...(params.betas ?? []), beta])],
+    context_management: { edits: [{ type: edit }] },
+  };
+}
