@@ -3,8 +3,8 @@ import { cpus, totalmem } from 'node:os';
 import { cost } from './cost/index.mjs';
 import { limits } from './limits/index.mjs';
 import { loop } from './loop/index.mjs';
-import { scaling } from './scaling/index.mjs';
 import { rows } from './rows/index.mjs';
+import { scaling } from './scaling/index.mjs';
 
 const BENCHMARKS = {
   throughput: () => loop('throughput'),

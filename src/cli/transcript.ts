@@ -61,7 +61,8 @@ export function formatRun(run: RunDetails): string {
     .map(([speaker, text]) => speaker.padEnd(11) + text.replaceAll('\n', `\n${' '.repeat(11)}`));
   const state = run.result ? resultLine(run.result) : `${run.status}${run.waiting ? `: ${run.waiting.message}` : ''}`;
   if (run.transcriptDropped) turns.push('(The transcript was dropped, because Redis was filling up.)');
-  for (const { tool, callId, state } of run.openCalls) turns.push(`${'tool'.padEnd(11)}… ${tool} (${callId}): ${state}`);
+  for (const { tool, callId, state } of run.openCalls)
+    turns.push(`${'tool'.padEnd(11)}… ${tool} (${callId}): ${state}`);
   if (run.children.length > 0) turns.push(`Sub-agents: ${run.children.join(' ')}`);
   const output = run.result && run.result.output !== null ? [`output: ${answerOf(run.result)}`] : [];
   return [`${run.runId} · agent ${run.agent}${place}`, '', ...turns, '', ...output, state].join('\n');

@@ -53,6 +53,9 @@ export async function cancelRun(store: Store, config: ReadyConfig, id: string, b
   const keepMs = await keepMsFor(store, config, control);
   const lease = await openLease(store, holder, work, agent, config.prices);
   const result = await drive(lease, { ...STOPPING, keepMs, hook: agent?.onFinish !== undefined });
+  if (result) store.stats.add(`runs ${control.agent} ${result.status}`);
+  // A client has no housekeeper to do this for it.
+  store.saveStats().catch(() => {});
   await Promise.all((pending ?? []).map((call) => call.control.child && cancelRun(store, config, call.control.child)));
   if (!result || control.sends !== control.round) await cancelRun(store, config, id, beforeRound);
   return (result?.status ?? 'canceled') === 'canceled';

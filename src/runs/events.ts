@@ -10,8 +10,7 @@ import { openCallsIn, waitingOf } from './view.js';
 /** Events that are stored. Each has an `id`, after which a reader can take up again. */
 export type StoredEvent<Output = Json> = {
   id: string;
-} & /** A message that was sent to the run, and begins its next exchange. */
-(
+} /** A message that was sent to the run, and begins its next exchange. */ & (
   | { type: 'message'; role: Message['role']; content: Message['content'] }
   | { type: 'reply'; text: string; stopReason: string | null; usage: Usage; costUsd: number | null }
   | { type: 'call'; callId: string; tool: string; input: unknown }

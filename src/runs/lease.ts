@@ -7,6 +7,7 @@ import type { NoticeKind } from '../store/inbox.js';
 import type { Commit, Holder, News, RunWork } from '../store/operations.js';
 import { billOf, type Spending } from '../store/records.js';
 import type { Store } from '../store/store.js';
+import { activeTrace } from '../telemetry/spans.js';
 
 /** A wait that is shorter than this keeps the run in memory. A longer one parks it, and frees its slot. */
 const HOLD_MS = 1000;
@@ -75,6 +76,7 @@ export class Lease {
       ...action,
       step: this.step,
       pin: this.pin?.hash,
+      span: activeTrace(),
       secret: this.needsSecret && action.calls ? randomBytes(16).toString('base64url') : undefined,
       entries: unsaved.length,
       wholeResults: results?.calls.flatMap(({ cut }, index) =>

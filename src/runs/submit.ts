@@ -14,6 +14,7 @@ import { priceOf, unknownPriceProblem } from '../core/money.js';
 import type { InputEntry } from '../core/transcript.js';
 import { groupKey } from '../store/records.js';
 import { redisFull, type Store } from '../store/store.js';
+import { activeTrace } from '../telemetry/spans.js';
 
 /** What a run, or a row of a batch, may have of its own. */
 export interface RunOptions {
@@ -138,6 +139,7 @@ export async function submitRun(
     id,
     agent,
     inputHash: hash,
+    trace: activeTrace(),
     tags: tags?.length ? [...new Set(tags.map((tag) => checkId(tag, 'A tag')))] : undefined,
     ...(group !== undefined && {
       group: groupKey(checkId(group, 'A group')),

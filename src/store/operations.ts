@@ -66,6 +66,8 @@ export interface CallWork {
   /** Idempotent, both when it was dispatched and now. */
   safe: boolean;
   secret: string;
+  trace?: string;
+  queuedMs: number;
   approved?: true;
   call: ToolCall;
   context?: Json;
@@ -94,6 +96,8 @@ export interface Commit extends Holder {
   step: number;
   pin?: string;
   secret?: string;
+  /** The owner's span, for the spans of its calls to nest in. */
+  span?: string;
   sendsSnapshot?: true;
   entries: number;
   /** Present when the entries answer the open turn. Names the outcomes to keep, because they were cut. */
@@ -214,7 +218,7 @@ export interface Watched {
 
 type None = Record<string, never>;
 type Revision = { key: string; token: string };
-type NewRun = Pick<RunControl, 'id' | 'agent' | 'group' | 'tags'> & { inputHash: string; cap?: number };
+type NewRun = Pick<RunControl, 'id' | 'agent' | 'group' | 'tags' | 'trace'> & { inputHash: string; cap?: number };
 
 /** Each operation of the script, with its arguments and its reply. All can be sent twice to the same effect. */
 export interface Operations extends GateOperations, ConversationOperations {
@@ -268,6 +272,7 @@ export interface Operations extends GateOperations, ConversationOperations {
     { worker: WorkerRecord; lifeMs: number; concurrency: Record<string, number>; agents: Record<string, AgentFacts> },
     null,
   ];
+  addStats: [{ token: string; fields: Record<string, number> }, null];
   retire: [{ id: string }, null];
   sweep: [{ unservedMs: number }, boolean];
   expire: [None, boolean];

@@ -39,6 +39,8 @@ export interface RunControl {
   delegated?: Spending;
   /** Signs its completion tokens. */
   secret?: string;
+  /** The span that the run's own nest in: its submitter's, or else its first. */
+  trace?: string;
   snapshot?: string;
   group?: string;
   rowId?: string;

@@ -2,6 +2,7 @@ import { messageOf, TurnmillError } from '../core/errors.js';
 import { toWellFormedJson } from '../core/json.js';
 import type { RedisSettings } from '../core/services.js';
 import type { Logger } from '../telemetry/logger.js';
+import { Stats } from '../telemetry/stats.js';
 import { addressOf, type Connection, openConnection, unavailable } from './connection.js';
 import { Inbox } from './inbox.js';
 import { script } from './lua/index.js';
@@ -39,6 +40,7 @@ export function redisFull(): TurnmillError {
  */
 export class Store {
   readonly inbox: Inbox;
+  readonly stats = new Stats();
   closed = false;
   private queued: Request[] = [];
   private queuedChars = 0;
@@ -78,6 +80,11 @@ export class Store {
 
   call<Op extends Operation>(op: Op, args: Operations[Op][0], payloads: string[] = []): Promise<Operations[Op][1]> {
     return new Promise((resolve, reject) => this.enqueue({ op, args, payloads, resolve, reject }));
+  }
+
+  async saveStats(): Promise<void> {
+    const fields = this.stats.take();
+    if (fields) await this.call('addStats', { token: this.inbox.token(), fields });
   }
 
   /** Resolves once notices reach this process. */

@@ -2,7 +2,7 @@ import { deadlineOf } from '../core/next.js';
 import type { PermitRequest } from '../core/pacing.js';
 import { withReply } from '../core/reply.js';
 import { requestOf } from '../core/request.js';
-import type { Run } from '../core/run.js';
+import { type Run, type Totals, totalsSince } from '../core/run.js';
 import { withSetback } from '../core/setback.js';
 import { callModel, countTokens, type ModelOutcome } from '../model/call.js';
 import type { Model } from '../model/client.js';
@@ -35,10 +35,12 @@ export class Asker {
     const outcome: ModelOutcome = news?.reply ?? (await this.call(lease));
     const { setback } = outcome;
     const policy = { maxRetries: this.model.maxRetries, jitter: Math.random() };
+    const before = lease.run.progress.totals;
     lease.report = forecast.report(outcome);
     lease.run = setback
       ? withSetback(lease.run, setback, policy, lease.now())
       : withReply(lease.run, outcome.reply, startedAt, lease.now());
+    this.count(lease.run, before, setback?.kind ?? 'ok', lease.now() - startedAt);
     if (setback?.kind === 'transient' && lease.run.progress.ending) lease.report.outage = setback.message.slice(0, 200);
     if (setback && setback.kind !== 'aborted') {
       const level = setback.kind === 'account' ? 'warn' : 'info';
@@ -55,6 +57,15 @@ export class Asker {
   async countTokens(lease: Lease): Promise<void> {
     const countedTokens = await countTokens(this.model, requestOf(lease.run));
     lease.run = { ...lease.run, countedTokens };
+  }
+
+  private count({ agent: { model }, progress, economy }: Run, before: Totals, outcome: string, ms: number): void {
+    const { stats } = this.store;
+    const { usage, costUsd } = totalsSince(before, progress.totals);
+    stats.add(`requests ${model} ${outcome}`);
+    stats.add(`costUsd ${model}`, costUsd ?? 0);
+    for (const [kind, tokens] of Object.entries(usage)) stats.add(`tokens ${model} ${kind}`, tokens);
+    if (outcome === 'ok' && !economy) stats.time(`modelMs ${model}`, ms);
   }
 
   private async call(lease: Lease): Promise<ModelOutcome> {

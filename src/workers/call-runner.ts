@@ -6,6 +6,7 @@ import type { Delivery } from '../store/consumer.js';
 import type { AttemptEnd, CallWork, Holder, Suspect, ToolTerms } from '../store/operations.js';
 import { toolQueue } from '../store/records.js';
 import type { Store } from '../store/store.js';
+import { inSpan } from '../telemetry/spans.js';
 import { needsApproval } from '../tools/approval.js';
 import { toJsonText } from '../tools/content.js';
 import { createContext } from '../tools/context.js';
@@ -91,7 +92,9 @@ export class CallRunner {
     const { store, shutdown } = this.around;
     const controller = new AbortController();
     let running: Promise<Verdict> | undefined;
-    const ending = await this.race(holder, work.index, (onStart) => (running = this.start(work, controller, onStart)));
+    const ending = await this.observe(work, () => {
+      return this.race(holder, work.index, (onStart) => (running = this.start(work, controller, onStart)));
+    });
     const interrupted = typeof ending === 'string';
     if (interrupted) controller.abort(this.abortReason(ending));
     const { outcome, ...conclusion } = this.conclude(ending, work);
@@ -108,6 +111,31 @@ export class CallRunner {
     await store.call('endAttempt', end, payloads);
     const { again } = conclusion;
     return again && !('gate' in again) ? ('pauseMs' in again ? again.pauseMs : again.afterMs) : undefined;
+  }
+
+  /** An attempt's span and counts. */
+  private observe(
+    { call, runId, trace, tries, queuedMs }: CallWork,
+    run: () => Promise<Verdict | Interruption>,
+  ): Promise<Verdict | Interruption> {
+    const { stats } = this.around.store;
+    const { name } = this.tool;
+    const attributes = {
+      'gen_ai.tool.name': name,
+      'gen_ai.tool.call.id': call.id,
+      'gen_ai.tool.type': 'function',
+      'gen_ai.conversation.id': runId,
+    };
+    return inSpan('execute_tool', name, trace, attributes, async (span) => {
+      const startedAt = performance.now();
+      const ending = await run();
+      const error = ending === 'timeout' ? ending : typeof ending === 'object' && 'error' in ending && ending.error;
+      if (error) span.fail(error);
+      if (tries === 0) stats.time(`queueMs ${name}`, queuedMs);
+      stats.time(`toolMs ${name}`, performance.now() - startedAt);
+      stats.add(`calls ${name} ${error ? 'error' : 'ok'}`);
+      return ending;
+    });
   }
 
   private async start(

@@ -14,6 +14,7 @@ import type { Delivery } from '../store/consumer.js';
 import type { Gate, Holder, RunWork, Suspect } from '../store/operations.js';
 import { agentQueue } from '../store/records.js';
 import type { Store } from '../store/store.js';
+import { inSpan } from '../telemetry/spans.js';
 import { needsApproval } from '../tools/approval.js';
 import { checkOutput } from '../tools/output.js';
 import type { Asker } from './asker.js';
@@ -54,17 +55,25 @@ export class Coordinator {
     });
   }
 
-  private async advance(holder: Holder, work: RunWork): Promise<void> {
+  private advance(holder: Holder, work: RunWork): Promise<void> {
     const { store, config, shutdown } = this.parts;
-    const lease = await openLease(store, holder, work, this.agent, config.prices);
-    const unlisten = shutdown.draining.listen(() => lease.nudge());
-    const result = await drive(lease, this.effects(work.context ?? null)).finally(unlisten);
-    if (!result) return;
-    const { runId, status, error, turns, costUsd } = result;
-    store.log[error ? 'info' : 'debug'](
-      { runId, agent: this.agent.name, status, error, turns, costUsd },
-      'Run finished',
-    );
+    const { name: agent } = this.agent;
+    const attributes = {
+      'gen_ai.provider.name': 'anthropic',
+      'gen_ai.agent.name': agent,
+      'gen_ai.conversation.id': work.runId,
+    };
+    return inSpan('invoke_agent', agent, work.control.trace, attributes, async (span) => {
+      const lease = await openLease(store, holder, work, this.agent, config.prices);
+      span.setAttributes({ 'gen_ai.request.model': lease.run.agent.model });
+      const unlisten = shutdown.draining.listen(() => lease.nudge());
+      const result = await drive(lease, this.effects(work.context ?? null)).finally(unlisten);
+      if (!result) return;
+      const { runId, status, error, turns, costUsd } = result;
+      if (error) span.fail(error.code);
+      store.stats.add(`runs ${agent} ${status}`);
+      store.log[error ? 'info' : 'debug']({ runId, agent, status, error, turns, costUsd }, 'Run finished');
+    });
   }
 
   private async gateOf({ name, input }: ToolCall, context: Json): Promise<Gate> {

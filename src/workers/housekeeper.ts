@@ -8,6 +8,7 @@ import type { Stage } from './shutdown.js';
 
 const SWEEP_MS = 250;
 const EXPIRE_MS = 1000;
+const STATS_MS = 1000;
 
 /** What every worker does for the fleet: it says what it serves, sweeps, and removes what has expired. */
 export class Housekeeper {
@@ -38,6 +39,7 @@ export class Housekeeper {
     this.repeat(EXPIRE_MS, () => store.call('expire', {}));
     await this.announce();
     this.repeat(config.recoveryMs / 5, () => this.announce());
+    this.repeat(STATS_MS, () => store.saveStats());
     this.repeat(SWEEP_MS, () => store.call('sweep', { unservedMs: config.unservedMs }));
   }
 
@@ -59,7 +61,7 @@ export class Housekeeper {
   }
 
   async retire(): Promise<void> {
-    await this.store.call('retire', { id: this.worker.id });
+    await Promise.all([this.store.call('retire', { id: this.worker.id }), this.store.saveStats()]);
   }
 
   private async announce(): Promise<void> {

@@ -78,7 +78,7 @@ end
 -- A sub-agent's run needs no admission, since its parent holds a place. It shares the parent's batch, budget and line.
 local function startChild(run, index, call, id, input, settings)
   local fields = { id = id, agent = call.tool, parent = run.id, call = index, depth = (run.depth or 0) + 1,
-    group = run.group, economy = run.economy }
+    group = run.group, economy = run.economy, trace = run.span }
   call.child, call.startedAt = id, now
   start(createRun(fields, input, settings, R('HGET', P .. 'r:' .. run.id, 'context') or ''))
 end
@@ -139,6 +139,7 @@ local function claimCall(run, index, call, args, job)
     countStart(args.tool.limit)
   end
   work.safe, work.secret, work.approved = call.safe, run.secret, call.approval and true
+  work.trace, work.queuedMs = run.span, now - call.queuedAt
   return object(work, { call = R('HGET', P .. 'c:' .. run.id, 'u' .. index), context = R('HGET', P .. 'r:' .. run.id, 'context') })
 end
 

@@ -9,6 +9,7 @@ import { jobs } from './jobs.js';
 import { pool } from './pool.js';
 import { reads } from './reads.js';
 import { runs } from './runs.js';
+import { stats } from './stats.js';
 import { submit } from './submit.js';
 import { sweep } from './sweep.js';
 import { take } from './take.js';
@@ -25,6 +26,6 @@ function onDemand(part: string): string {
 
 /** Each part uses only the shared ones before it. */
 const shared = [base, jobs, runs, groups, governor, calls, hooks, conversations, turns, take];
-const leaves = [gates, submit, sweep, pool, reads];
+const leaves = [gates, submit, sweep, pool, reads, stats];
 
 export const script: string = [...shared, ...leaves.map(onDemand), dispatch].join('');

@@ -149,6 +149,7 @@ function ops.commit(args, payload)
   if args.report or args.calls then run.crashes = nil end
   run.turns, run.costUsd, run.secret = args.turns, args.costUsd, run.secret or args.secret
 
+  run.span, run.trace = args.span, run.trace or args.span
   if args.spent then addSpending(run, args.spent) end
   -- A used ticket with no report was its last owner's.
   if args.report or run.ticket and run.ticket.used and not run.replied then releaseTicket(run, args.report) end
