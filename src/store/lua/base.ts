@@ -59,6 +59,13 @@ local function memoryShare()
   return limit > 0 and tonumber(string.match(info, '\\nused_memory:(%d+)')) / limit or 0
 end
 
+local SWEEP_AT_ONCE = 300
+
+-- The members of a sorted set whose time has come.
+local function due(list)
+  return R('ZRANGEBYSCORE', P .. list, '-inf', now, 'LIMIT', 0, SWEEP_AT_ONCE)
+end
+
 local function isSame(a, b)
   if type(a) ~= 'table' or type(b) ~= 'table' then return a == b end
   for name, value in pairs(a) do if not isSame(value, b[name]) then return false end end

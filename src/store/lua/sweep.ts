@@ -1,6 +1,5 @@
 /** The workers' announcements, and the sweeper: timers, deadlines, lost jobs, admission and retention. */
 export const sweep: string = /* lua */ `
-local SWEEP_AT_ONCE = 300
 local MAX_CHECK_MS = 60000
 local KEPT_EVENTS = 200
 
@@ -91,10 +90,6 @@ local function inspect(run, unservedMs)
   elseif wakeAt <= now then
     wake(run)
   end
-end
-
-local function due(list)
-  return R('ZRANGEBYSCORE', P .. list, '-inf', now, 'LIMIT', 0, SWEEP_AT_ONCE)
 end
 
 local function admitBacklogs()
