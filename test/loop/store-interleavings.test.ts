@@ -71,7 +71,7 @@ async function play(redis, store, config, plan, happenings) {
     lease.now = () => Date.now() + skewMs;
     const driving = drive(lease, {
       keepMs: 60_000,
-      gateOf: () => 'queue',
+      gateOf: () => ({ gate: 'queue' }),
       nextPermit: () => undefined,
       wait: (_, { waiting, until }) => lease.wait(waiting, until, 'park'),
       async callModel() {
