@@ -2,7 +2,7 @@
 import { cpus, totalmem } from 'node:os';
 import { cost } from './cost/index.mjs';
 import { limits } from './limits/index.mjs';
-import { loop } from './loop/index.mjs';
+import { distance, loop, shapes } from './loop/index.mjs';
 import { rows } from './rows/index.mjs';
 import { scaling } from './scaling/index.mjs';
 
@@ -11,6 +11,8 @@ const BENCHMARKS = {
   latency: () => loop('latency'),
   long: () => loop('long'),
   realistic: () => loop('realistic'),
+  distance,
+  shapes,
   limits,
   cost,
   rows,

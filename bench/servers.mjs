@@ -6,10 +6,12 @@ import { connect, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Redis } from 'ioredis';
 
 // No library may pick up real credentials, endpoints or tracing from the caller's shell.
 for (const name of Object.keys(process.env)) {
-  if (/^(ANTHROPIC|TURNMILL|REDIS|OTEL)_/.test(name)) delete process.env[name];
+  if (/^(ANTHROPIC|TURNMILL|REDIS|OTEL|LANGCHAIN|LANGSMITH|DBOS|RESTATE|TEMPORAL)_/.test(name))
+    delete process.env[name];
 }
 
 export const HOST = '127.0.0.1';
@@ -18,7 +20,11 @@ export const dir = mkdtempSync(join(tmpdir(), 'turnmill-bench-'));
 const children = [];
 
 process.on('exit', () => {
-  for (const child of children) child.kill('SIGKILL');
+  for (const child of children) {
+    // Postgres's backends leave its process group, and SIGQUIT makes it stop them at once.
+    if (child.pid && child.exitCode === null && !child.signalCode)
+      process.kill(-child.pid, child.spawnfile === 'postgres' ? 'SIGQUIT' : 'SIGKILL');
+  }
   rmSync(dir, { recursive: true, force: true, maxRetries: 5 });
 });
 for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(1));
@@ -34,6 +40,7 @@ export async function freePort() {
 export function start(command, args, options) {
   const child = spawn(command, args, {
     cwd: dir,
+    detached: true,
     stdio: process.env.VERBOSE ? ['ignore', 2, 2] : 'ignore',
     ...options,
   });
@@ -70,5 +77,19 @@ export async function startRedis() {
     mkdtempSync(join(dir, 'redis-')),
   ];
   await launch('redis-server', ['--bind', HOST, '--port', port, ...durable], { port });
-  return { host: HOST, port };
+  if (!process.env.ROUND_TRIP_MS) return { host: HOST, port };
+  const delayed = await freePort();
+  await launch(
+    process.execPath,
+    [join(import.meta.dirname, 'delay-proxy.mjs'), delayed, port, process.env.ROUND_TRIP_MS],
+    { port: delayed },
+  );
+  return { host: HOST, port: delayed };
+}
+
+export async function redisBytes(address) {
+  const redis = new Redis(address);
+  const bytes = Number((await redis.info('memory')).match(/used_memory_dataset:(\d+)/)[1]);
+  redis.disconnect();
+  return bytes;
 }

@@ -2,38 +2,115 @@
 import { join } from 'node:path';
 import { interleave, printTable, verdict } from '../measure.mjs';
 
-const SYSTEMS = {
-  'Textbook BullMQ': ['bullmq-await'],
-  'Textbook BullMQ, tool concurrency 16': ['bullmq-await', { TOOL_CONCURRENCY: '16' }],
-  Turnmill: ['turnmill'],
-  'Turnmill, streaming': ['turnmill', { STREAM: '1' }],
-  "Turnmill, runIn: 'coordinator'": ['turnmill', { RUN_IN: 'coordinator' }],
-  'SDK tool runner (not durable)': ['sdk'],
-};
-const FIGURES = {
-  throughput: { field: 'callsPerSecond', unit: 'calls/s', higherIsBetter: true },
-  latency: { field: 'gapMs', unit: 'gap p50, ms' },
-  long: { field: 'seconds', unit: 's' },
-  realistic: { field: 'seconds', unit: 's' },
+const SCRIPT = join(import.meta.dirname, 'run.mjs');
+
+/** `tools` says where a system runs them. A peer's package is needed only with PEERS=1. */
+const SYSTEMS = [
+  { name: 'Turnmill', driver: 'turnmill', own: 'queued' },
+  { name: 'Turnmill, streaming', driver: 'turnmill', env: { STREAM: '1' } },
+  { name: "Turnmill, runIn: 'coordinator'", driver: 'turnmill', env: { RUN_IN: 'coordinator' }, own: 'in-process' },
+  { name: 'Textbook BullMQ', driver: 'bullmq-await', tools: 'queued' },
+  {
+    name: 'Textbook BullMQ, 16 calls at once',
+    driver: 'bullmq-await',
+    env: { TOOL_CONCURRENCY: '16' },
+    tools: 'queued',
+    not: 'realistic',
+  },
+  { name: 'Restate, remote tools', driver: 'peers/restate', env: { REMOTE_TOOLS: '1' }, tools: 'queued' },
+  { name: 'Restate', driver: 'peers/restate', tools: 'in-process' },
+  { name: 'DBOS', driver: 'peers/dbos', tools: 'in-process', isSlow: true },
+  { name: 'LangGraph', driver: 'peers/langgraph', tools: 'in-process', isSlow: true },
+  { name: 'Temporal dev server', driver: 'peers/temporal', tools: 'queued', isSlow: true },
+  { name: 'SDK tool runner (not durable)', driver: 'sdk' },
+];
+
+const REALISTIC_IDEAL_SECONDS = 4.6;
+/** `cost` is lower for the better system. A goal is the lead that is aimed for, with queued and with in-process tools. */
+const WORKLOADS = {
+  throughput: { field: 'callsPerSecond', unit: 'calls/s', cost: (value) => 1 / value, goals: [2, 2] },
+  latency: { field: 'gapMs', unit: 'gap p50, ms', cost: (value) => value, goals: [1, 2] },
+  long: { field: 'seconds', unit: 's', cost: (value) => value, goals: [2, 1.4] },
+  realistic: { field: 'seconds', unit: 's', cost: (value) => value - REALISTIC_IDEAL_SECONDS, goals: [2, 2] },
 };
 
-export async function loop(workload) {
-  const { field, unit, higherIsBetter } = FIGURES[workload];
-  const script = join(import.meta.dirname, 'run.mjs');
-  const cases = Object.entries(SYSTEMS).map(([name, [driver, env]]) => ({
-    name,
-    args: [script, driver, workload],
-    env,
+async function measure(systems, workload, env, repeats) {
+  const cases = systems.map((system) => ({
+    name: system.name,
+    args: [SCRIPT, system.driver, workload],
+    env: { ...system.env, ...env },
   }));
-  const medians = await interleave(cases);
+  return (await interleave(cases, repeats)).map((figures, index) => ({ ...systems[index], ...figures }));
+}
+
+export async function loop(workload) {
+  const { field, unit, cost, goals } = WORKLOADS[workload];
+  const systems = SYSTEMS.filter(
+    ({ driver, not }) => not !== workload && (process.env.PEERS || !driver.startsWith('peers/')),
+  );
+  // Those that are several times slower than the best are run once, and only with PEERS=all.
+  const slow =
+    process.env.PEERS === 'all'
+      ? await measure(
+          systems.filter(({ isSlow }) => isSlow),
+          workload,
+          {},
+          1,
+        )
+      : [];
+  const figures = [
+    ...(await measure(
+      systems.filter(({ isSlow }) => !isSlow),
+      workload,
+    )),
+    ...slow,
+  ];
   printTable(
     [workload, unit],
-    medians.map((figures) => [figures.name, figures[field]]),
+    figures.map((each) => [each.name, each[field]]),
   );
-  const [plain, tuned, turnmill] = medians.map((figures) => figures[field]);
-  const ratio = higherIsBetter ? turnmill / Math.max(plain, tuned) : Math.min(plain, tuned) / turnmill;
-  return verdict(
-    ratio >= 1,
-    `Turnmill is ${ratio.toFixed(2)} times as fast as textbook BullMQ at its best (target: not behind)`,
+
+  const verdicts = ['queued', 'in-process'].flatMap((tools, index) => {
+    const [best] = figures.filter((each) => each.tools === tools).sort((a, b) => cost(a[field]) - cost(b[field]));
+    if (!best) return [];
+    const lead = cost(best[field]) / cost(figures.find(({ own }) => own === tools)[field]);
+    return verdict(
+      lead >= goals[index],
+      `${tools} tools: ${lead.toFixed(2)} times ${best.name} (goal: ${goals[index]})`,
+    );
+  });
+  if (workload !== 'long') return verdicts.every(Boolean);
+  const [{ storedShare }] = figures;
+  return (
+    verdict(storedShare <= 1.2, `Redis holds ${storedShare.toFixed(2)} times the transcripts' bytes (goal: 1.2)`) &&
+    verdicts.every(Boolean)
+  );
+}
+
+const ON_REDIS = SYSTEMS.filter(({ driver, env }) => ['turnmill', 'bullmq-await'].includes(driver) && !env?.STREAM);
+
+async function table(title, systems, rows) {
+  const lines = [];
+  for (const [label, workload, field, env] of rows) {
+    lines.push([label, ...(await measure(systems, workload, env, 1)).map((figures) => figures[field])]);
+  }
+  printTable([title, ...systems.map(({ name }) => name)], lines);
+  return true;
+}
+
+export function distance() {
+  const rows = ['1', '5'].flatMap((ms) => [
+    [`${ms} ms: throughput, calls/s`, 'throughput', 'callsPerSecond', { ROUND_TRIP_MS: ms }],
+    [`${ms} ms: gap p50, ms`, 'latency', 'gapMs', { ROUND_TRIP_MS: ms }],
+  ]);
+  return table('Round trip to Redis', ON_REDIS, rows);
+}
+
+export function shapes() {
+  const names = ['100 calls a turn', '500 turns', '1 MB results', '200 tools'];
+  return table(
+    'Seconds for',
+    ON_REDIS,
+    names.map((name) => [name, name, 'seconds']),
   );
 }

@@ -1,7 +1,7 @@
 // Usage: node run.mjs <driver> <workload>. Measures one system once, and prints one JSON line.
 import { join } from 'node:path';
 import { launch } from '../servers.mjs';
-import { clientOptions, MODEL_PORT } from './agent.mjs';
+import { clientOptions, MODEL_PORT, useTools } from './agent.mjs';
 
 const WORKLOADS = {
   throughput: { runs: 500, atOnce: 100, script: { turns: 5, calls: 3, bytes: 200 } },
@@ -9,6 +9,13 @@ const WORKLOADS = {
   long: { runs: 10, atOnce: 10, script: { turns: 60, calls: 1, bytes: 20000 } },
   realistic: { runs: 1000, atOnce: 1000, script: { turns: 3, calls: 2, bytes: 2000, model_ms: 1000, tool_ms: 200 } },
 };
+// Shapes that nothing was tuned to.
+Object.assign(WORKLOADS, {
+  '100 calls a turn': { runs: 30, atOnce: 10, script: { turns: 3, calls: 100, bytes: 200 } },
+  '500 turns': { runs: 2, atOnce: 2, script: { turns: 500, calls: 1, bytes: 200 } },
+  '1 MB results': { runs: 20, atOnce: 5, script: { turns: 3, calls: 1, bytes: 1_000_000 } },
+  '200 tools': { runs: 100, atOnce: 50, script: { turns: 5, calls: 3, bytes: 200, tools: 200 } },
+});
 const WARM_UP = { runs: 50, atOnce: 25, script: { turns: 5, calls: 3, bytes: 200 } };
 
 const model = async (path, method) => (await fetch(clientOptions.baseURL + path, { method })).json();
@@ -33,12 +40,15 @@ async function drive(driver, label, { runs, atOnce, script }) {
 const [name, workloadName] = process.argv.slice(2);
 const workload = WORKLOADS[workloadName];
 await launch(process.execPath, [join(import.meta.dirname, 'model.mjs'), MODEL_PORT], { port: MODEL_PORT });
-const driver = await (await import(`./drivers/${name}.mjs`)).start();
+useTools(workload.script.tools ?? 3);
+const driver = await (await import(name.startsWith('peers/') ? `../${name}.mjs` : `./drivers/${name}.mjs`)).start();
 await drive(driver, 'w', WARM_UP);
 await model('/reset', 'POST');
+const bytesBefore = await driver.storedBytes?.();
 const seconds = await drive(driver, 'r', workload);
-const { violations, gapMs } = await model('/stats', 'GET');
+const storedBytes = (await driver.storedBytes?.()) - bytesBefore;
+const { violations, gapMs, transcriptBytes } = await model('/stats', 'GET');
 if (violations > 0) throw new Error(`The model saw ${violations} wrong results`);
 const callsPerSecond = (workload.runs * workload.script.turns * workload.script.calls) / seconds;
-console.log(JSON.stringify({ seconds, callsPerSecond, gapMs: gapMs.p50 }));
+console.log(JSON.stringify({ seconds, callsPerSecond, gapMs: gapMs.p50, storedShare: storedBytes / transcriptBytes }));
 process.exit(0);
