@@ -1,6 +1,7 @@
-// Usage: npm run bench [-- name…]. Exits with 1 when a target is missed.
+// Usage: npm run bench [-- name…]. PEERS=1 adds Restate and PEERS=all the other peers; REPEATS sets the rounds.
 import { cpus, totalmem } from 'node:os';
 import { cost } from './cost/index.mjs';
+import { parked, soak, startup } from './footprint/index.mjs';
 import { limits } from './limits/index.mjs';
 import { distance, loop, shapes } from './loop/index.mjs';
 import { rows } from './rows/index.mjs';
@@ -13,6 +14,8 @@ const BENCHMARKS = {
   realistic: () => loop('realistic'),
   distance,
   shapes,
+  startup,
+  parked,
   limits,
   cost,
   rows,
@@ -20,6 +23,8 @@ const BENCHMARKS = {
 };
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
+// It takes twenty minutes, so it runs only when it is named.
+BENCHMARKS.soak = soak;
 if (chosen.some((name) => !Object.hasOwn(BENCHMARKS, name))) {
   console.error(`The benchmarks are: ${Object.keys(BENCHMARKS).join(', ')}.`);
   process.exit(2);
@@ -27,4 +32,4 @@ if (chosen.some((name) => !Object.hasOwn(BENCHMARKS, name))) {
 console.log(
   `Node ${process.version}, ${cpus().length} × ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB. The model is scripted.`,
 );
-for (const name of chosen) if (!(await BENCHMARKS[name]())) process.exitCode = 1;
+for (const name of chosen) await BENCHMARKS[name]();

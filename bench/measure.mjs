@@ -9,7 +9,7 @@ export const median = (values) => values.toSorted((a, b) => a - b)[Math.floor(va
 export async function measureOnce({ args, env }) {
   const { stdout } = await promisify(execFile)(process.execPath, args, {
     env: { ...process.env, ...env },
-    timeout: 600_000,
+    timeout: 3_600_000,
   });
   return JSON.parse(stdout);
 }

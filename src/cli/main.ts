@@ -1,7 +1,10 @@
 #!/usr/bin/env node
-import { createRequire } from 'node:module';
+import module from 'node:module';
 import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
 import { EXIT } from './exit.js';
+
+// From Node 22 on, this saves compiling the libraries at every start.
+(module as { enableCompileCache?(): void }).enableCompileCache?.();
 
 function positive(isWhole: boolean): (text: string) => number {
   return (text) => {
@@ -37,7 +40,7 @@ function action<Name extends string>(
 
 const program = new Command('turnmill')
   .description("Runs Claude's tool loop on a fleet of BullMQ workers.")
-  .version(createRequire(import.meta.url)('../../package.json').version)
+  .version(module.createRequire(import.meta.url)('../../package.json').version)
   .option('-c, --config <file>', 'the config (default: turnmill.config.ts, .mts, .js or .mjs)')
   .configureHelp({ showGlobalOptions: true })
   .showHelpAfterError('Add --help to see how it is called.')

@@ -55,13 +55,14 @@ export function openCallsOf(entries: Entry[]): BetaToolUseBlock[] {
 
 // The API can return an empty text block, and refuses to be sent one.
 const isSendable = (block: Block): boolean => block.type !== 'text' || block.text !== '';
+const sendable = (content: Block[]): Block[] => (content.every(isSendable) ? content : content.filter(isSendable));
 
 export function messagesOf(entries: Entry[]): Message[] {
   const messages: Message[] = [];
   for (const entry of entries) {
     if (entry.kind === 'input') for (const message of entry.messages) messages.push(message);
     else if (entry.kind === 'results') messages.push({ role: 'user', content: entry.content });
-    else if (!entry.discarded) messages.push({ role: 'assistant', content: entry.content.filter(isSendable) });
+    else if (!entry.discarded) messages.push({ role: 'assistant', content: sendable(entry.content) });
   }
   return messages;
 }

@@ -3,6 +3,7 @@ import type { Allowance } from '../core/pacing.js';
 import type { ModelRequest } from '../core/request.js';
 import type { ModelAnswer, Setback } from '../core/setback.js';
 import type { Model } from './client.js';
+import { encodeRequest } from './encode.js';
 import { allowanceOf, type Failure, toSetback } from './failures.js';
 import { ReplyBuilder } from './stream.js';
 
@@ -39,8 +40,14 @@ export async function callModel(model: Model, request: ModelRequest, options: Ca
   const idle = idleMs ? giveUpAfter(Math.min(timeout, 2 * idleMs), 'The model sent nothing but pings') : undefined;
 
   try {
+    const bytes = model.takesBytes && encodeRequest(request, options.stream);
     const { data, response } = await client.beta.messages
-      .create(options.stream ? { ...body, stream: true } : body, { signal, timeout, maxRetries: 0 })
+      .create(options.stream ? { ...body, stream: true } : body, {
+        signal,
+        timeout,
+        maxRetries: 0,
+        ...(bytes && { body: bytes, headers: { 'content-type': 'application/json' } }),
+      })
       .withResponse();
     allowance = allowanceOf(response.headers);
     if (options.stream) {

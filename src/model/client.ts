@@ -11,6 +11,8 @@ export interface Model {
   maxRetries: number;
   /** For a whole reply, when the user has set one. */
   timeoutMs?: number;
+  /** No code of the user's, and no other platform's client, looks at the body. */
+  takesBytes: boolean;
 }
 
 const DEFAULT_RETRIES = 10;
@@ -32,7 +34,8 @@ export function createModel(settings: ModelSettings = {}): Model {
   keepSecret(client.authToken);
   // A ready-made client does not say whether its timeout was chosen, unless it differs from the SDK's own.
   const timeoutMs = options.timeout ?? (client.timeout === Anthropic.DEFAULT_TIMEOUT ? undefined : client.timeout);
-  return { client, maxRetries: options.maxRetries ?? DEFAULT_RETRIES, timeoutMs };
+  const takesBytes = !('beta' in settings || options.fetch || options.fetchOptions || options.middleware);
+  return { client, takesBytes, maxRetries: options.maxRetries ?? DEFAULT_RETRIES, timeoutMs };
 }
 
 /** Refuses a client that has no credentials at all. Whether they are good only the API can say. */

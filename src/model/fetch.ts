@@ -14,7 +14,8 @@ class HeaderMap extends Map<string, unknown> {
  * parts of a Response that the SDK reads. It uses the global dispatcher, as `fetch` does, so proxies work the same.
  */
 export const leanFetch: NonNullable<ClientOptions['fetch']> = async (url, init = {}) => {
-  if (typeof init.body !== 'string' || !MESSAGES.test(String(url))) return fetch(url, init);
+  if (!(typeof init.body === 'string' || init.body instanceof Buffer) || !MESSAGES.test(String(url)))
+    return fetch(url, init);
   const { statusCode, headers, body } = await request(String(url), {
     method: init.method,
     headers: init.headers as Headers,

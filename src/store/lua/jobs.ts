@@ -25,17 +25,31 @@ local function isListed(list, queue)
   return tonumber(R('ZSCORE', P .. list, queue) or 0) > now
 end
 
+-- Redis would format the number again for each command that it is passed to.
+local nowText = string.format('%d', now)
+
+-- The keys that one of BullMQ's scripts takes, made once for each queue in a script.
+local keyLists = {}
+
+local function keysOf(queue, names)
+  local name = queue .. names
+  if not keyLists[name] then
+    local q, keys = queuePrefix(queue), {}
+    for key in string.gmatch(names, '%S+') do keys[#keys + 1] = q .. key end
+    keyLists[name] = keys
+  end
+  return keyLists[name]
+end
+
 local NO_OPTIONS, IN_FRONT = cmsgpack.pack({ attempts = 1 }), cmsgpack.pack({ attempts = 1, lifo = true })
 
 -- No id is used twice, because BullMQ silently drops a job whose id it still knows.
 local function addJob(queue, run, call, options)
-  local q = queuePrefix(queue)
   run.jobs = run.jobs + 1
   local id = string.format('j%d-%d', run.seq, run.jobs)
-  local keys = { q .. 'wait', q .. 'paused', q .. 'meta', q .. 'id', q .. 'completed', q .. 'delayed', q .. 'active',
-    q .. 'events', q .. 'marker' }
+  local keys = keysOf(queue, ' wait paused meta id completed delayed active events marker')
   local data = cjson.encode({ runId = run.id, call = call })
-  addStandardJob(keys, { cmsgpack.pack({ q, id, queue, now }), data, options or NO_OPTIONS })
+  addStandardJob(keys, { cmsgpack.pack({ queuePrefix(queue), id, queue, nowText }), data, options or NO_OPTIONS })
   return id
 end
 
@@ -52,9 +66,8 @@ end
 -- Gives a function that locks the next job and returns its id and data, or nothing when there is none to take.
 local function jobTaker(queue, token, lockMs)
   local q = queuePrefix(queue)
-  local keys = { q .. 'wait', q .. 'active', q .. 'prioritized', q .. 'events', q .. 'stalled', q .. 'limiter',
-    q .. 'delayed', q .. 'paused', q .. 'meta', q .. 'pc', q .. 'marker' }
-  local args = { q, now, cmsgpack.pack({ token = token, lockDuration = lockMs }) }
+  local keys = keysOf(queue, ' wait active prioritized events stalled limiter delayed paused meta pc marker')
+  local args = { q, nowText, cmsgpack.pack({ token = token, lockDuration = tostring(lockMs) }) }
   return function()
     local taken = moveToActive(keys, args)
     if taken[1] ~= 0 then return taken[2], jobData(taken[1]) end
@@ -72,10 +85,10 @@ local KEEP_NONE, KEEP_BRIEFLY = { count = 0 }, { count = 1000, age = 3600 }
 -- Does nothing unless the token still holds the job. A failure is a fixed word, so that no user's data stays behind.
 local function endJob(queue, id, token, failure)
   local q, target = queuePrefix(queue), failure and 'failed' or 'completed'
-  local keys = { q .. 'wait', q .. 'active', q .. 'prioritized', q .. 'events', q .. 'stalled', q .. 'limiter',
-    q .. 'delayed', q .. 'paused', q .. 'meta', q .. 'pc', q .. target, q .. id, '', q .. 'marker' }
+  local keys = keysOf(queue, ' wait active prioritized events stalled limiter delayed paused meta pc target job metrics marker')
+  keys[11], keys[12] = q .. target, q .. id
   local options = { token = token, keepJobs = failure and KEEP_BRIEFLY or KEEP_NONE, attempts = 1, maxMetricsSize = '' }
-  moveToFinished(keys, { id, now, failure and 'failedReason' or 'returnvalue', failure or 'null', target, '0', q,
+  moveToFinished(keys, { id, nowText, failure and 'failedReason' or 'returnvalue', failure or 'null', target, '0', q,
     cmsgpack.pack(options) })
 end
 
