@@ -135,12 +135,15 @@ export async function submitRun(
   checkOptions('Run', labels, { tags, group }, 'invalid_input');
   const { payloads, hash } = prepareRun(config, agent, input, options);
   const id = options.id ?? newRunId();
+  const tagSet = [...new Set(tags?.map((tag) => checkId(tag, 'A tag')))];
   const run = {
     id,
     agent,
-    inputHash: hash,
+    // Otherwise one tenant could be handed another's run, and a deletion by tag would miss it.
+    inputHash:
+      group === undefined && tagSet.length === 0 ? hash : digest(JSON.stringify([hash, group, tagSet.toSorted()])),
     trace: activeTrace(),
-    tags: tags?.length ? [...new Set(tags.map((tag) => checkId(tag, 'A tag')))] : undefined,
+    tags: tagSet.length > 0 ? tagSet : undefined,
     ...(group !== undefined && {
       group: groupKey(checkId(group, 'A group')),
       cap: config.groupConcurrency ?? GROUP_RUNS_AT_ONCE,
@@ -149,5 +152,8 @@ export async function submitRun(
   const { state } = await store.call('submit', { run }, payloads);
   if (state === 'crowded') throw redisFull();
   if (state !== 'conflict') return id;
-  throw new TurnmillError('conflict', `Run "${id}" exists, with other input. Use a new id, or the same input.`);
+  throw new TurnmillError(
+    'conflict',
+    `Run "${id}" exists, with other input or options. Use a new id, or the same input.`,
+  );
 }

@@ -1,12 +1,13 @@
 import { randomBytes } from 'node:crypto';
-import type { Redis } from 'ioredis';
-import type { Connection } from './connection.js';
+import { Cluster, type Redis } from 'ioredis';
+import { type Connection, masterOf } from './connection.js';
 
 /** `gap`: notices may have been missed, because the connection was down. */
 export type NoticeKind = 'wake' | 'lost' | 'abort' | 'viewed' | 'changed' | 'event' | 'end' | 'gap';
 export type Listener = (kind: NoticeKind, body: string) => void;
 
 const PING_MS = 5000;
+const REOPEN_MS = 250;
 const REMEMBERED_ENDS = 10_000;
 
 /** One subscription carries all of a process's notices. Each is a line: token, topic, kind and body, parted by tabs. */
@@ -16,7 +17,8 @@ export class Inbox {
   private readonly listeners = new Map<string, Set<Listener>>();
   /** A notice has its own connection, so the end of some work can arrive before the reply that grants it. */
   private readonly earlyEnds = new Map<string, NoticeKind>();
-  private subscriber: Connection | undefined;
+  private subscriber: Redis | undefined;
+  private isClosed = false;
   private subscribed: Promise<void> | undefined;
   private pinger: NodeJS.Timeout | undefined;
 
@@ -28,6 +30,11 @@ export class Inbox {
   /** Unique in the fleet, and says where its holder listens. */
   token(): string {
     return `${this.id}:${++this.tokens}`;
+  }
+
+  /** How many things are listened for. */
+  get topics(): number {
+    return this.listeners.size;
   }
 
   /** A client that only submits never needs the second connection. */
@@ -52,19 +59,51 @@ export class Inbox {
     };
   }
 
+  isHeard(token: string, topic: string): boolean {
+    return this.listeners.has(`${token}\t${topic}`);
+  }
+
+  /** Gives a notice to this process's own listeners. */
+  hear(token: string, topic: string, kind: NoticeKind, body = ''): void {
+    const key = `${token}\t${topic}`;
+    const listeners = this.listeners.get(key);
+    for (const listener of listeners ?? []) listener(kind, body);
+    if (!listeners && (kind === 'lost' || kind === 'abort')) this.earlyEnds.set(key, kind);
+    if (this.earlyEnds.size > REMEMBERED_ENDS) this.earlyEnds.delete(this.earlyEnds.keys().next().value as string);
+  }
+
   send(token: string, topic: string, kind: NoticeKind, body: string): void {
     const channel = `${this.prefix}inbox:${token.slice(0, token.indexOf(':'))}`;
     this.connection.publish(channel, [token, topic, kind, body].join('\t')).catch(() => {});
   }
 
   close(): void {
+    this.isClosed = true;
     clearInterval(this.pinger);
     this.subscriber?.disconnect();
     this.announceGap();
   }
 
+  /** On a Cluster it goes to one node, because ioredis replaces a Cluster's own subscriber without a word. */
+  private newSubscriber(): Redis {
+    const { connection } = this;
+    if (!(connection instanceof Cluster)) return connection.duplicate();
+    const nodes = connection.nodes('all');
+    const node = masterOf(connection, this.prefix) ?? nodes[Math.floor(Math.random() * nodes.length)];
+    if (!node || this.isClosed) throw new Error('No node is connected.');
+    return node.duplicate({ retryStrategy: null });
+  }
+
+  private reopen(): void {
+    if (this.isClosed) return;
+    this.open().then(
+      () => this.announceGap(),
+      () => setTimeout(() => this.reopen(), REOPEN_MS).unref(),
+    );
+  }
+
   private async subscribe(): Promise<void> {
-    const subscriber = (this.connection as Redis).duplicate();
+    const subscriber = this.newSubscriber();
     const channel = `${this.prefix}inbox:${this.id}`;
     this.subscriber = subscriber;
     subscriber.on('error', () => {}).on('message', (_: string, lines: string) => this.deliver(lines));
@@ -75,18 +114,19 @@ export class Inbox {
         () => {},
       ),
     );
+    subscriber.once('end', () => {
+      clearInterval(this.pinger);
+      this.subscribed = undefined;
+      if (this.connection instanceof Cluster) this.reopen();
+    });
     // A subscriber sends nothing, so it would never notice a dead link.
     this.pinger = setInterval(() => subscriber.ping().catch(() => {}), PING_MS).unref();
   }
 
   private deliver(lines: string): void {
     for (const line of lines.split('\n')) {
-      const [token, topic, kind, body = ''] = line.split('\t');
-      const key = `${token}\t${topic}`;
-      const listeners = this.listeners.get(key);
-      for (const listener of listeners ?? []) listener(kind as NoticeKind, body);
-      if (!listeners && (kind === 'lost' || kind === 'abort')) this.earlyEnds.set(key, kind);
-      if (this.earlyEnds.size > REMEMBERED_ENDS) this.earlyEnds.delete(this.earlyEnds.keys().next().value as string);
+      const [token = '', topic = '', kind, body] = line.split('\t');
+      this.hear(token, topic, kind as NoticeKind, body);
     }
   }
 

@@ -57,8 +57,8 @@ export class HookRunner {
         const fields = { runId: which.id, attempt: job.attemptsMade + 1, reason: failure };
         store.log[isLast ? 'error' : 'warn'](fields, isLast ? 'onFinish failed for the last time' : 'onFinish failed');
       }
-      // The reason stays out of the job, where a deletion could miss it.
-      if (failure !== undefined && !isLast) throw new Error('onFinish failed');
+      // The reason stays out of the job, where a deletion could miss it. A run deleted meanwhile leaves no job.
+      if (failure !== undefined && !isLast && (await store.call('hook', which))) throw new Error('onFinish failed');
       await store.call('endHook', which);
     } finally {
       this.busy--;

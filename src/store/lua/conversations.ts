@@ -66,13 +66,35 @@ local function leaveBatch(batch, run)
   end
 end
 
+-- A group's name may be a customer's, so it goes with the last run that needs it.
+local function leaveGroup(run)
+  local key = run.group
+  R('LREM', P .. 'b:' .. key, 0, run.id)
+  if batchOf(run) or R('EXISTS', P .. 'b:' .. key, P .. 's:' .. key) > 0 then return end
+  R('SREM', P .. 'admitting', key)
+  drop(P .. 'g:' .. key)
+end
+
+-- Its place in a Message Batch stays, without a name, until the reply comes.
+local function leaveShipments(run)
+  R('ZREM', P .. 'pool:' .. run.agent .. ':' .. run.group, run.id)
+  for _, shipment in ipairs(R('ZRANGE', P .. 'shipments:' .. run.agent, 0, -1)) do
+    local key = P .. 'shipment:' .. shipment
+    local places = R('HGETALL', key)
+    for index = 1, #places, 2 do
+      if places[index + 1] == run.id then R('HSET', key, places[index], '') end
+    end
+  end
+end
+
 -- A run is busy until it has finished and its sub-agents' runs are gone.
 function ops.delete(args)
   local run = runOf(args.id)
   if not run then return { state = 'absent' } end
   local children = R('ZRANGE', P .. 'i:parent:' .. run.id, 0, -1)
   if #children > 0 or not FINAL[run.status] then return object({ state = 'busy' }, { children = strings(children) }) end
-  if run.group and not run.startedAt then R('LREM', P .. 'b:' .. run.group, 0, run.id) end
+  if run.group then leaveGroup(run) end
+  if run.economy then leaveShipments(run) end
   if batchOf(run) then leaveBatch(batchOf(run), run) end
   tell(run, 'viewers', 'changed')
   deleteRun(run)

@@ -40,17 +40,24 @@ function ops.wholeResult(args)
 end
 
 -- Asks for notices about a run, and gives the result of a round, by default the latest, if it has one already.
+-- A life of 0 withdraws the request.
 function ops.watch(args)
   local run = runOf(args.id)
   if not run then return nil end
+  local tokens = run[args.role] or {}
+  if args.lifeMs == 0 then
+    tokens[args.token] = nil
+    run[args.role] = next(tokens) and tokens or nil
+    return nil
+  end
   local key, round = P .. 'r:' .. run.id, args.round or run.sends or 0
   local starts = R('HMGET', key, 'round:' .. round, 'round:' .. round + 1)
-  local facts = { round = round, start = round == 0 and 0 or tonumber(starts[1]) }
+  local facts = { round = round, start = round == 0 and 0 or tonumber(starts[1]), next = tonumber(starts[2]) }
   if starts[2] and args.role == 'watchers' then return object(facts, { following = R('LINDEX', P .. 'm:' .. run.id, starts[2]) or 'null' }) end
-  if FINAL[run.status] then return object(facts, { result = R('HGET', key, 'result') }) end
+  -- A viewer is noted all the same, because a message may reopen the run before it reads.
+  if FINAL[run.status] and args.role == 'watchers' then return object(facts, { result = R('HGET', key, 'result') }) end
   writeEvenIfFull()
-  run[args.role] = run[args.role] or {}
-  run[args.role][args.token] = now + args.lifeMs
+  run[args.role], tokens[args.token] = tokens, math.max(tokens[args.token] or 0, now + args.lifeMs)
   if args.role == 'viewers' and run.owner then notify(run.owner, run.id, 'viewed', args.token) end
   return facts
 end
