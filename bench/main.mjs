@@ -1,6 +1,7 @@
 // Usage: npm run bench [-- name…]. PEERS=1 adds Restate and PEERS=all the other peers; REPEATS sets the rounds.
 import { cpus, totalmem } from 'node:os';
 import { cost } from './cost/index.mjs';
+import { fairness } from './fairness/index.mjs';
 import { parked, soak, startup } from './footprint/index.mjs';
 import { limits } from './limits/index.mjs';
 import { distance, loop, shapes } from './loop/index.mjs';
@@ -20,6 +21,7 @@ const BENCHMARKS = {
   cost,
   rows,
   scaling,
+  fairness,
 };
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
