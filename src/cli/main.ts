@@ -111,6 +111,14 @@ program
   .action(action(() => import('./worker.js'), 'worker'));
 
 program
+  .command('dashboard')
+  .description('serve the web page, the HTTP API and /metrics')
+  .option('--host <host>', 'any but loopback needs TURNMILL_DASHBOARD_TOKEN', '127.0.0.1')
+  .option('--port <port>', '0 takes any that is free', (text) => (/^\d+$/.test(text) ? Number(text) : Number.NaN), 4400)
+  .option('--read-only', 'refuse every change')
+  .action(action(() => import('./dashboard.js'), 'dashboard'));
+
+program
   .command('doctor')
   .description("check the config, the tools' definitions, Redis and the fleet")
   .addOption(json)

@@ -1,137 +1,29 @@
 import type { ErrorCode } from '../core/errors.js';
 import type { Block, RunInput } from '../core/input.js';
 import type { ResultContent } from '../core/outcome.js';
-import type { Dimension } from '../core/pacing.js';
-import type { RunResult, RunStatus, Usage } from '../core/result.js';
+import type { RunResult, RunStatus } from '../core/result.js';
+import type { BatchForecast } from '../runs/batch-forecast.js';
 import type { BatchOptions, BatchRow } from '../runs/batch-submit.js';
 import type { BatchStatus } from '../runs/batch-view.js';
 import type { RunEvent } from '../runs/events.js';
+import type { FleetStatus, Overview } from '../runs/fleet-status.js';
 import type { ApprovalFilter, Decided, Decider, PendingApproval } from '../runs/gates.js';
+import type { RunPage } from '../runs/list.js';
 import type { SubmitOptions } from '../runs/submit.js';
 import type { RunDetails, RunSummary } from '../runs/view.js';
 
-export type { BatchStatus, Decided, PendingApproval, RunDetails, RunEvent, RunResult, RunSummary };
-
-/** What the fleet did in one minute. */
-export interface Minute {
-  /** Its start. */
-  at: string;
-  /** Runs that ended. */
-  succeeded: number;
-  failed: number;
-  canceled: number;
-  modelCalls: number;
-  modelErrors: number;
-  toolCalls: number;
-  toolErrors: number;
-  costUsd: number;
-  usage: Usage;
-}
-
-/** In milliseconds, estimated from a histogram. Null when nothing was measured. */
-export interface Latency {
-  p50Ms: number | null;
-  p95Ms: number | null;
-}
-
-export interface ModelStatus extends Latency {
-  model: string;
-  /** The limits that are known, from the API or the config. `used` is the last minute's, and `share` is from 0 to 1. */
-  limits: { dimension: Dimension; perMinute: number; used: number; share: number }[];
-  /** Runs that wait for its rate limit. */
-  waiting: number;
-  /** Set while the API has asked everyone to wait. */
-  blockedUntil: string | null;
-  calls: number;
-  errors: number;
-  costUsd: number;
-  usage: Usage;
-}
-
-/** What holds the fleet back most. `idle`: there is no work. `none`: work flows. */
-export interface Bottleneck {
-  code:
-    | 'idle'
-    | 'none'
-    | 'no_worker'
-    | 'redis_full'
-    | 'tool_paused'
-    | 'batch_paused'
-    | 'rate_limit'
-    | 'tool_backlog'
-    | 'coordinator_backlog'
-    | 'approvals';
-  /** One sentence. */
-  message: string;
-  /** The tool, agent, model or batch that it is about. */
-  subject: string | null;
-}
-
-export interface Overview {
-  /** All the runs that are stored. */
-  runs: Record<RunStatus, number>;
-  /** Oldest first, with no gaps. The last minute is still going on. */
-  series: Minute[];
-  /** The sum of the series. */
-  totals: Omit<Minute, 'at'>;
-  /** The share of those minutes' prompt tokens that were read from the cache, from 0 to 1. */
-  cacheHitRate: number | null;
-  models: ModelStatus[];
-  approvals: number;
-  workers: number;
-  bottleneck: Bottleneck;
-}
-
-export interface QueueStatus {
-  name: string;
-  /** Jobs that wait for a worker. */
-  backlog: number;
-  active: number;
-  oldestWaitMs: number | null;
-  /** The ids of the workers that serve it. */
-  workers: string[];
-}
-
-/** Counts and latencies cover the minutes that were asked for. */
-export interface ToolStatus extends QueueStatus, Latency {
-  /** False for a tool that has no queue to pause, such as one that runs in the coordinator. */
-  queued: boolean;
-  paused: boolean;
-  /** Its limit across the fleet. */
-  concurrency: number | null;
-  calls: number;
-  errors: number;
-  errorRate: number | null;
-  /** Time in the queue. */
-  wait: Latency;
-}
-
-export interface AgentStatus extends QueueStatus {
-  model: string | null;
-}
-
-export interface WorkerStatus {
-  id: string;
-  host: string;
-  pid: number;
-  startedAt: string;
-  /** The agents that it coordinates, and the tools that it serves. */
-  agents: string[];
-  tools: string[];
-}
-
-export interface FleetStatus {
-  tools: ToolStatus[];
-  agents: AgentStatus[];
-  workers: WorkerStatus[];
-}
-
-export interface BatchForecast extends BatchStatus {
-  /** Time left, at its pace so far. Null unless it is running and some rows have ended. */
-  etaMs: number | null;
-  /** The cost of all its rows, judged by those that have ended. */
-  projectedCostUsd: number | null;
-}
+export type * from '../runs/fleet-status.js';
+export type {
+  BatchForecast,
+  BatchStatus,
+  Decided,
+  PendingApproval,
+  RunDetails,
+  RunEvent,
+  RunPage,
+  RunResult,
+  RunSummary,
+};
 
 export interface Session {
   /** Whether requests need `Authorization: Bearer <token>`. */
@@ -166,12 +58,6 @@ export interface RunQuery {
   limit?: number;
 }
 
-/** Newest first. A page may be short, or empty, and still have a `next`: only null means that there are no more. */
-export interface RunPage {
-  runs: RunSummary[];
-  next: string | null;
-}
-
 type Prompt = string | Block[];
 /** Default 60 for the overview and 15 for the fleet, at most 1440. */
 type Window = { minutes?: number };
@@ -195,7 +81,8 @@ export interface Routes {
   'GET /api/runs/:id/result': { query: { wait?: number }; response: { result: RunResult | null } };
   /**
    * Server-sent events: `data` is a RunEvent, `event` its type, and `id` its id if it has one. The stream closes after
-   * the last `end`. A failure on the way is an event `error`, whose data is an ApiError.
+   * the last `end`. With a Last-Event-ID after which nothing will come, the status is 204. A failure on the
+   * way is an event `error`, whose data is an ApiError.
    */
   'GET /api/runs/:id/events': { query: { after?: string }; response: RunEvent };
   /** The whole of a result that was cut for the model. Null for one that was not. */

@@ -4,15 +4,20 @@ import { checkOptions, count, usd } from '../config/check.js';
 import type { ReadyConfig } from '../config/config.js';
 import { TurnmillError } from '../core/errors.js';
 import type { Json } from '../core/json.js';
+import { LIMITS } from '../core/limits.js';
 import { unknownPriceProblem } from '../core/money.js';
 import type { RunResult } from '../core/result.js';
 import { findAgent } from '../runs/agents.js';
 import { cancelBatch, pagesOf, readBatch, steerBatch } from '../runs/batch-control.js';
+import { type BatchForecast, forecastBatch } from '../runs/batch-forecast.js';
 import { type BatchStatus, statusOf } from '../runs/batch-view.js';
+import { listRuns } from '../runs/list.js';
 import type { BatchControl } from '../store/records.js';
 import type { Store } from '../store/store.js';
 import type { ResultLine } from './files/write-results.js';
 
+const PIECE_CHARS = 64 * 1024;
+const RETRIES_AT_ONCE = 200;
 const POLL_MS = { first: 10, most: 200 };
 const resumeOptions = z.strictObject({ maxCostUsd: usd.optional(), concurrency: count.optional() });
 
@@ -32,6 +37,11 @@ export class Batch<Output = Json> {
 
   async status(): Promise<BatchStatus> {
     return statusOf(await readBatch(this.#store, this.id));
+  }
+
+  /** The status, with the time left and the cost to expect. */
+  forecast(): Promise<BatchForecast> {
+    return forecastBatch(this.#store, this.id);
   }
 
   /** Waits until the batch has finished or paused, through any outage of Redis. */
@@ -61,6 +71,25 @@ export class Batch<Output = Json> {
   async *jsonLines(): AsyncGenerator<string> {
     const { toJsonLine } = await import('./files/write-results.js');
     for await (const line of this.#deliver(true)) yield `${toJsonLine(line)}\n`;
+  }
+
+  /** The text of a file of the results so far, in pieces. With `deliver: false`, reading it starts no retention. */
+  async *text(format: 'jsonl' | 'csv', { deliver = true }: { deliver?: boolean } = {}): AsyncGenerator<string> {
+    const [{ toJsonLine }, { tableFormat }] = await Promise.all([
+      import('./files/write-results.js'),
+      import('./files/result-table.js'),
+    ]);
+    const { control, columns = [] } = await readBatch(this.#store, this.id, true);
+    const table = format === 'csv' ? await tableFormat(this.#lines(control, true), columns, ',') : undefined;
+    let text = table?.header ?? '';
+    for await (const line of this.#lines(control, true)) {
+      text += table ? table.format(line) : `${toJsonLine(line)}\n`;
+      if (text.length < PIECE_CHARS) continue;
+      yield text;
+      text = '';
+    }
+    yield text;
+    if (deliver && control.finishedAt) await steerBatch(this.#store, this.id, { delivered: control.rev });
   }
 
   /** Refuses a path that `export` could not write, or that holds a file which this batch did not write. */
@@ -99,6 +128,23 @@ export class Batch<Output = Json> {
 
   cancel(): Promise<void> {
     return cancelBatch(this.#store, this.#config, this.id);
+  }
+
+  /** Takes each failed row on from its last stored turn, and gives their number. */
+  async retryFailed(): Promise<number> {
+    await readBatch(this.#store, this.id);
+    const failed = await listRuns(this.#store, { batch: this.id, status: 'failed', limit: LIMITS.batchRows });
+    const rows = failed.filter(({ parentId }) => parentId === null).reverse();
+    let retried = 0;
+    for (let from = 0; from < rows.length; from += RETRIES_AT_ONCE) {
+      const replies = await Promise.all(
+        rows
+          .slice(from, from + RETRIES_AT_ONCE)
+          .map(({ runId }) => this.#store.call('retry', { id: runId, token: this.#store.inbox.token() })),
+      );
+      retried += replies.filter((reply) => reply?.reopened).length;
+    }
+    return retried;
   }
 
   async *#deliver(withContext: boolean): AsyncGenerator<ResultLine> {

@@ -4,10 +4,15 @@ import type { Config, ReadyConfig } from '../config/config.js';
 import type { OutputOf } from '../core/agent.js';
 import { TurnmillError } from '../core/errors.js';
 import type { RunInput } from '../core/input.js';
-import type { RunStatus } from '../core/result.js';
-import { type BatchOptions, type BatchRow, batchIdFor, listSource, submitBatch } from '../runs/batch-submit.js';
+import {
+  type BatchOptions,
+  type BatchRow,
+  batchIdFor,
+  listSource,
+  type Submission,
+  submitBatch,
+} from '../runs/batch-submit.js';
 import { type BatchStatus, statusOf } from '../runs/batch-view.js';
-import { noSuchRun } from '../runs/control.js';
 import {
   type ApprovalFilter,
   type Completion,
@@ -15,13 +20,15 @@ import {
   listApprovals,
   type PendingApproval,
 } from '../runs/gates.js';
+import { listRuns, pageOfRuns, type RunFilter, type RunPage } from '../runs/list.js';
 import { checkAgentName, type SubmitOptions, submitRun } from '../runs/submit.js';
-import { type RunSummary, summaryOf } from '../runs/view.js';
-import { batchKey, groupKey } from '../store/records.js';
+import type { RunSummary } from '../runs/view.js';
+import { batchKey } from '../store/records.js';
 import { Store } from '../store/store.js';
 import { createLogger } from '../telemetry/logger.js';
 import { Batch } from './batch.js';
 import type { FileOptions } from './file-source.js';
+import { Fleet } from './fleet.js';
 import { Run } from './run.js';
 
 type AgentName<C extends Config> = C['agents'][number]['name'];
@@ -29,32 +36,7 @@ type Output<C extends Config, Name> = OutputOf<
   string extends AgentName<C> ? unknown : Extract<C['agents'][number], { name: Name }>
 >;
 
-export interface RunFilter {
-  status?: RunStatus;
-  agent?: string;
-  batch?: string;
-  group?: string;
-  /** Runs that have all of these. */
-  tags?: string[];
-  /** Runs older than the one with this id, for the next page. */
-  before?: string;
-  /** An error's code. */
-  error?: string;
-  /** Default 20. */
-  limit?: number;
-}
-
-const runFilter = z.strictObject({
-  status: z.enum(['queued', 'running', 'waiting', 'succeeded', 'failed', 'canceled']).optional(),
-  agent: z.string().optional(),
-  batch: z.string().optional(),
-  group: z.string().optional(),
-  tags: z.array(z.string()).min(1).optional(),
-  before: z.string().optional(),
-  error: z.string().optional(),
-  limit: count.optional(),
-});
-const PAGE = 200;
+export type { RunFilter };
 
 export type SubmittedBatch<T> = Batch<T> & {
   /** Rows that had finished before this submission. */
@@ -69,7 +51,12 @@ export class Mill<C extends Config = Config> {
   readonly #config: ReadyConfig;
   readonly #onClosed: () => Promise<void>;
   /** Newest first. */
-  readonly runs = { list: (filter: RunFilter = {}): Promise<RunSummary[]> => this.#listRuns(filter) };
+  readonly runs = {
+    list: (filter: RunFilter = {}): Promise<RunSummary[]> => listRuns(this.#store, filter),
+    /** The same for a bounded amount of work, however many runs are stored. */
+    page: (filter: RunFilter = {}, cursor?: string): Promise<RunPage> => pageOfRuns(this.#store, filter, cursor),
+  };
+  readonly fleet: Fleet;
   readonly batches = {
     list: ({ limit = 20 }: { limit?: number } = {}): Promise<BatchStatus[]> => this.#listBatches(limit),
   };
@@ -83,6 +70,7 @@ export class Mill<C extends Config = Config> {
     this.#store = store;
     this.#config = config;
     this.#onClosed = onClosed;
+    this.fleet = new Fleet(store, config.namespace);
   }
 
   static async open<C extends Config>(config: ReadyConfig, onClosed: () => Promise<void>): Promise<Mill<C>> {
@@ -102,11 +90,14 @@ export class Mill<C extends Config = Config> {
     return new Run(this.#store, this.#config, id);
   }
 
-  /** A run for each row. A row is a prompt, or an object with its `input` and a run's options. */
+  /**
+   * A run for each row. A row is a prompt, or an object with its `input` and a run's options. With `once`, a batch that
+   * has this id already is left as it is, even if paused, and other rows are a conflict.
+   */
   async submitBatch<Name extends AgentName<C>>(
     agent: Name,
     rows: Iterable<string | BatchRow> | AsyncIterable<string | BatchRow>,
-    options: BatchOptions = {},
+    { once, ...options }: BatchOptions & { once?: boolean } = {},
   ): Promise<SubmittedBatch<Output<C, Name>>> {
     checkAgentName(this.#config, agent);
     // Text is iterable too, and would become a run for each character.
@@ -115,13 +106,9 @@ export class Mill<C extends Config = Config> {
     }
     const list: BatchRow[] = [];
     for await (const row of rows) list.push(typeof row === 'string' ? { input: row } : row);
-    const { id, kept } = await submitBatch(
-      this.#store,
-      this.#config,
-      agent,
-      listSource(this.#config, agent, list),
-      options,
-    );
+    const source = listSource(this.#config, agent, list);
+    const earlier = once ? await this.#submitted(batchIdFor(source, options), source.hash) : undefined;
+    const { id, kept } = earlier ?? (await submitBatch(this.#store, this.#config, agent, source, options));
     return Object.assign(this.batch<Output<C, Name>>(id), { kept, rows: list.length });
   }
 
@@ -171,33 +158,15 @@ export class Mill<C extends Config = Config> {
     await this.#onClosed();
   }
 
-  async #listRuns(filter: RunFilter): Promise<RunSummary[]> {
-    checkOptions('Filter', runFilter, filter, 'invalid_input');
-    const { status, agent, batch, group, tags = [], error, limit = 20 } = filter;
-    const groups = [batch === undefined ? [] : batchKey(batch), group === undefined ? [] : groupKey(group)].flat();
-    const parts = Object.entries({ status, agent, error, tag: tags, group: groups });
-    const named = parts.flatMap(([kind, values = []]) => [values].flat().map((value) => `${kind}:${value}`));
-    const last = filter.before === undefined ? undefined : await this.#store.call('read', { id: filter.before });
-    if (last === null) throw noSuchRun(filter.before as string);
-    const indexes = named.length > 0 ? named : ['all'];
-    const runs: RunSummary[] = [];
-    for (
-      let page: { more: boolean; before?: number } = { more: true, before: last?.control.seq };
-      page.more && runs.length < limit;
-    ) {
-      const found = await this.#store.call('list', {
-        indexes,
-        limit: Math.min(PAGE, limit - runs.length),
-        before: page.before,
-      });
-      runs.push(...found.runs.map(summaryOf));
-      page = found;
-    }
-    return runs;
+  async #submitted(id: string, rowsHash: string): Promise<Submission | undefined> {
+    const batch = (await this.#store.call('readBatch', { key: batchKey(id) }))?.control;
+    if (!batch || batch.storing) return undefined;
+    if (batch.rowsHash === rowsHash) return { id, kept: batch.succeeded + batch.failed + batch.canceled };
+    throw new TurnmillError('conflict', `Batch "${id}" exists, with other rows. Use a new id, or the same rows.`);
   }
 
   async #listBatches(limit: number): Promise<BatchStatus[]> {
-    checkOptions('Filter', runFilter, { limit }, 'invalid_input');
+    checkOptions('Filter', z.object({ limit: count }), { limit }, 'invalid_input');
     const keys = await this.#store.call('listBatches', { limit });
     const stored = await Promise.all(keys.map((key) => this.#store.call('readBatch', { key })));
     return stored.flatMap((batch) => (batch ? statusOf(batch) : []));

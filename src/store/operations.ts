@@ -7,6 +7,7 @@ import type { Progress, Waiting } from '../core/run.js';
 import type { ModelAnswer } from '../core/setback.js';
 import type { RateLimit, ToolCall } from '../core/tool.js';
 import type { Entry, InputEntry } from '../core/transcript.js';
+import type { FleetOperations } from './fleet-operations.js';
 import type {
   AgentFacts,
   BatchControl,
@@ -221,7 +222,7 @@ type Revision = { key: string; token: string };
 type NewRun = Pick<RunControl, 'id' | 'agent' | 'group' | 'tags' | 'trace'> & { inputHash: string; cap?: number };
 
 /** Each operation of the script, with its arguments and its reply. All can be sent twice to the same effect. */
-export interface Operations extends GateOperations, ConversationOperations {
+export interface Operations extends FleetOperations, GateOperations, ConversationOperations {
   submit: [{ run: NewRun }, { state: 'created' | 'exists' | 'conflict' | 'crowded' }];
   retry: [Holder, { reopened?: true; status?: RunStatus; parent?: string } | null];
   take: [
@@ -302,6 +303,10 @@ export const NEEDS_NO_ROOM: ReadonlySet<Operation> = new Set<Operation>([
   'listBatches',
   'readRows',
   'fleet',
+  'survey',
+  'readStats',
+  'batchPace',
+  'pauseQueue',
   'approvals',
   'hook',
   'startedRows',

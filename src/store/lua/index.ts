@@ -6,6 +6,7 @@ import { governor } from './governor.js';
 import { groups } from './groups.js';
 import { hooks } from './hooks.js';
 import { jobs } from './jobs.js';
+import { overview } from './overview.js';
 import { pool } from './pool.js';
 import { reads } from './reads.js';
 import { runs } from './runs.js';
@@ -26,6 +27,6 @@ function onDemand(part: string): string {
 
 /** Each part uses only the shared ones before it. */
 const shared = [base, jobs, runs, groups, governor, calls, hooks, conversations, turns, take];
-const leaves = [gates, submit, sweep, pool, reads, stats];
+const leaves = [gates, submit, sweep, pool, reads, overview, stats];
 
 export const script: string = [...shared, ...leaves.map(onDemand), dispatch].join('');

@@ -1,7 +1,8 @@
 /** What clients see. */
 export const reads: string = /* lua */ `
 local function queueFacts(queue)
-  return { served = isListed('served', queue), paused = R('GET', P .. 'pause:' .. queue) or nil }
+  local held = R('HEXISTS', queuePrefix(queue) .. 'meta', 'paused') == 1 and 'Someone paused it. Resume it in the dashboard.'
+  return { served = isListed('served', queue), paused = held or R('GET', P .. 'pause:' .. queue) or nil }
 end
 
 -- A run's control, with all that could be holding it back.

@@ -13,4 +13,12 @@ function ops.addStats(args)
   end
   R('EXPIRE', minute, 60 * (KEPT_MINUTES + 1))
 end
+
+-- The minutes that are named, or else the totals. Each is a list of fields and their values.
+function ops.readStats(args)
+  if not args.minutes then return array({ strings(R('HGETALL', P .. 'stats')) }) end
+  local found = {}
+  for index, minute in ipairs(args.minutes) do found[index] = strings(R('HGETALL', P .. 'stats:' .. minute)) end
+  return array(found)
+end
 `;

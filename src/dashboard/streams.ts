@@ -1,0 +1,75 @@
+import type { UnderlyingSource } from 'node:stream/web';
+import type { RunEvent } from './contract.js';
+import { toApiError } from './errors.js';
+import type { Call } from './route.js';
+
+/** Proxies close a connection that has been silent for long. */
+const HEARTBEAT_MS = 15_000;
+
+/** A body that is made only as fast as it is read, and not at all if it is never read. */
+export function bodyOf(pieces: AsyncGenerator<string>, onCancel?: () => void): ReadableStream<Uint8Array> {
+  const source: UnderlyingSource<Uint8Array> = {
+    async pull(controller) {
+      const { done, value } = await pieces.next();
+      if (done) controller.close();
+      else controller.enqueue(Buffer.from(value));
+    },
+    async cancel() {
+      onCancel?.();
+      await pieces.return(undefined);
+    },
+  };
+  return new ReadableStream(source, { highWaterMark: 0 });
+}
+
+const frameOf = (type: string, data: unknown, id?: string): string =>
+  `event: ${type}\n${id ? `id: ${id}\n` : ''}data: ${JSON.stringify(data)}\n\n`;
+
+async function* framesOf(
+  events: AsyncGenerator<RunEvent>,
+  explain: (error: unknown) => string,
+): AsyncGenerator<string> {
+  const frames = (async function* (): AsyncGenerator<string> {
+    try {
+      for await (const event of events) yield frameOf(event.type, event, 'id' in event ? event.id : undefined);
+    } catch (error) {
+      yield explain(error);
+    }
+  })();
+  try {
+    yield ': open\n\n';
+    for (let next = frames.next(); ; ) {
+      let timer: NodeJS.Timeout | undefined;
+      const silence = new Promise<undefined>((resolve) => {
+        timer = setTimeout(() => resolve(undefined), HEARTBEAT_MS);
+      });
+      const frame = await Promise.race([next, silence]).finally(() => clearTimeout(timer));
+      if (frame?.done) return;
+      yield frame?.value ?? ': waiting\n\n';
+      if (frame) next = frames.next();
+    }
+  } finally {
+    await frames.return(undefined);
+  }
+}
+
+export async function streamEvents({ mill, id, context, log }: Call<unknown>, after?: string): Promise<Response> {
+  const run = mill.run(id);
+  const left = new AbortController();
+  const { signal } = left;
+  const hasEnded = (await run.status()).finishedAt !== null;
+  if (hasEnded && after?.endsWith('-end') && context.req.header('last-event-id')) {
+    const rest = run.events({ after });
+    const { done } = await rest.next();
+    await rest.return(undefined);
+    // This is what stops an EventSource from reconnecting for ever.
+    if (done) return context.body(null, 204);
+  }
+  const explain = (error: unknown): string => (signal.aborted ? '' : frameOf('error', toApiError(error, log)));
+  const body = bodyOf(framesOf(run.events({ after, signal }), explain), () => left.abort());
+  return context.body(body, 200, {
+    'content-type': 'text/event-stream',
+    'cache-control': 'no-store, no-transform',
+    'x-accel-buffering': 'no',
+  });
+}

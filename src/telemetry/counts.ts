@@ -1,0 +1,79 @@
+import { DURATION_BUCKETS } from './stats.js';
+
+export type CountName = 'runs' | 'calls' | 'requests' | 'tokens' | 'costUsd' | 'queueMs' | 'toolMs' | 'modelMs';
+
+export interface Histogram {
+  /** How many fell in each of `DURATION_BUCKETS`, and last how many beyond them. */
+  buckets: number[];
+  count: number;
+  sumMs: number;
+}
+
+/** Reads what `Stats` wrote: amounts by name, subject (an agent, a tool or a model) and label. */
+export class Counts {
+  private readonly names = new Map<string, Map<string, Map<string, number>>>();
+
+  /** From a hash's fields and values, in turn. A model's name may hold spaces, so a field is split at its ends. */
+  static parse(hash: string[]): Counts {
+    const counts = new Counts();
+    for (let index = 0; index < hash.length; index += 2) {
+      const [name = '', ...words] = (hash[index] as string).split(' ');
+      const label = name === 'costUsd' ? '' : (words.pop() ?? '');
+      counts.add(name, words.join(' '), label, Number(hash[index + 1]));
+    }
+    return counts;
+  }
+
+  static sum(parts: Counts[]): Counts {
+    const counts = new Counts();
+    for (const part of parts) {
+      for (const [name, subjects] of part.names) {
+        for (const [subject, labels] of subjects) {
+          for (const [label, amount] of labels) counts.add(name, subject, label, amount);
+        }
+      }
+    }
+    return counts;
+  }
+
+  subjects(name: CountName): string[] {
+    return [...(this.names.get(name)?.keys() ?? [])];
+  }
+
+  labels(name: CountName, subject: string): ReadonlyMap<string, number> {
+    return this.names.get(name)?.get(subject) ?? new Map();
+  }
+
+  /** Over all subjects, or all labels, where none is named. */
+  total(name: CountName, subject?: string, label?: string): number {
+    let total = 0;
+    for (const each of subject === undefined ? this.subjects(name) : [subject]) {
+      for (const [own, amount] of this.labels(name, each)) if (label === undefined || own === label) total += amount;
+    }
+    return total;
+  }
+
+  histogram(name: CountName, subject: string): Histogram {
+    const labels = this.labels(name, subject);
+    const buckets = [...DURATION_BUCKETS, 'inf'].map((bound) => labels.get(String(bound)) ?? 0);
+    return { buckets, count: buckets.reduce((a, b) => a + b), sumMs: labels.get('sum') ?? 0 };
+  }
+
+  private add(name: string, subject: string, label: string, amount: number): void {
+    const subjects = this.names.get(name) ?? new Map<string, Map<string, number>>();
+    const labels = subjects.get(subject) ?? new Map<string, number>();
+    labels.set(label, (labels.get(label) ?? 0) + amount);
+    this.names.set(name, subjects.set(subject, labels));
+  }
+}
+
+/** Interpolates within a bucket, as Prometheus does. Beyond the last bound it gives that bound. */
+export function quantileOf({ buckets, count }: Histogram, share: number): number | null {
+  let rank = share * count;
+  for (const [index, inside] of buckets.entries()) {
+    const lower = DURATION_BUCKETS[index - 1] ?? 0;
+    if (inside > 0 && rank <= inside) return lower + (((DURATION_BUCKETS[index] ?? lower) - lower) * rank) / inside;
+    rank -= inside;
+  }
+  return null;
+}
