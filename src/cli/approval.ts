@@ -24,13 +24,24 @@ export function describeRequest({ runId, callId, tool, input }: Request): string
   return `${tool} ${JSON.stringify(input)} needs approval:\n  turnmill runs approve ${quoted(runId)} ${quoted(callId)}   (or deny, with --reason)`;
 }
 
+/** Aborts when the call no longer waits, as when someone else has decided. */
+async function abortWhenDecided(mill: Mill, { runId, callId }: Request, asking: AbortController): Promise<void> {
+  const waiting = await mill.approvals.list({ run: runId }).catch(() => undefined);
+  if (asking.signal.aborted || !waiting || waiting.some((call) => call.callId === callId)) return;
+  asking.abort();
+  note('\nThat call no longer waits for approval.', 'dim');
+}
+
 /** Asks at a terminal, and otherwise says how to decide from elsewhere. */
-export async function askApproval(mill: Mill, request: Request, signal: AbortSignal): Promise<void> {
-  if (signal.aborted) return;
+export async function askApproval(mill: Mill, request: Request, ended: AbortSignal): Promise<void> {
+  if (ended.aborted) return;
   if (!process.stdin.isTTY || !process.stderr.isTTY) return note(describeRequest(request), 'yellow');
   note(`${request.tool} needs approval: ${JSON.stringify(request.input, null, 2)}`, 'yellow');
   // Without line editing, Ctrl-C stays a signal.
   const terminal = createInterface({ input: process.stdin, output: process.stderr, terminal: false });
+  const asking = new AbortController();
+  const signal = AbortSignal.any([ended, asking.signal]);
+  const timer = setInterval(abortWhenDecided, LOOK_EVERY_MS, mill, request, asking);
   try {
     const [run, by] = [mill.run(request.runId), currentUser()];
     if (/^y(es)?$/i.test((await terminal.question('Run it? [y/N] ', { signal })).trim()))
@@ -43,6 +54,8 @@ export async function askApproval(mill: Mill, request: Request, signal: AbortSig
   } catch (error) {
     if (!signal.aborted) note(messageOf(error), 'yellow');
   } finally {
+    clearInterval(timer);
+    asking.abort();
     terminal.close();
   }
 }

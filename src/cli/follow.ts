@@ -46,6 +46,7 @@ export async function follow(mill: Mill, run: Run, json: boolean | undefined, wo
     else if (event.type === 'approval') questions = questions.then(() => askApproval(mill, event, ended.signal));
     else if (event.type === 'progress') note(`… ${JSON.stringify(event.update)}`, 'dim');
     else if (event.type === 'waiting' && NEEDS_A_PERSON.includes(event.waiting.code)) {
+      ended.abort();
       if (json) printJson(await run.status());
       note(`Paused: ${event.waiting.message}`, 'yellow');
       note(`The run is kept, and goes on once that is put right. To drop it: turnmill runs cancel ${quoted(run.id)}`);

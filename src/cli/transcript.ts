@@ -1,6 +1,6 @@
 import type { Block } from '../core/input.js';
 import { formatUsd } from '../core/money.js';
-import type { ResultContent } from '../core/outcome.js';
+import type { Approval, ResultContent } from '../core/outcome.js';
 import type { RunResult } from '../core/result.js';
 import type { Entry } from '../core/transcript.js';
 import type { RunDetails } from '../runs/view.js';
@@ -35,12 +35,20 @@ export function resultLine({ status, error, turns, toolErrors, costUsd }: RunRes
   return error ? `${line}\n${error.code}: ${error.message}` : line;
 }
 
+function decisionNote({ approved, by, at }: Approval): string {
+  return `${approved ? 'approved' : 'denied'} by ${by} at ${new Date(at).toISOString()}`;
+}
+
 function entryLines(entry: Entry): [speaker: string, text: string][] {
   if (entry.kind === 'input') return entry.messages.map(({ role, content }) => [role, contentText(content)]);
   if (entry.kind === 'results') {
-    return entry.calls.map(({ tool, error, startedAt, endedAt, cut }, index) => {
+    return entry.calls.map(({ tool, error, startedAt, endedAt, cut, approval }, index) => {
       const { content = '', tool_use_id: id } = entry.content[index] ?? {};
-      const notes = [startedAt && duration(endedAt - startedAt), cut && `cut; see --call ${id}`].filter(Boolean);
+      const notes = [
+        approval && decisionNote(approval),
+        startedAt && duration(endedAt - startedAt),
+        cut && `cut; see --call ${id}`,
+      ].filter(Boolean);
       return [
         'tool',
         outcomeLine(tool, error !== undefined, content, notes.length > 0 ? ` (${notes.join(', ')})` : ''),

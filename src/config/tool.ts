@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { isRecord } from '../core/input.js';
 import type { AnyTool, ApiTool, ReadyTool, Tool, ToolOptions } from '../core/tool.js';
 import { apiName, callback, checkOptions, count, duration, refuse, zodSchema } from './check.js';
+import { inputCheckOf } from './input-check.js';
 import { toJsonSchema } from './json-schema.js';
 import { checkInputSchema, tighten } from './schema.js';
 
@@ -78,11 +79,17 @@ function fromRunnable(subject: string, tool: BetaRunnableTool): ReadyTool {
   const options: ToolOptions = Object.fromEntries(fields.filter(([name]) => Object.hasOwn(runOptions.shape, name)));
   const api: ApiTool = Object.fromEntries(fields.filter(([name]) => API_FIELDS.includes(name)));
   if ((api.type ?? 'custom') === 'custom') checkInputSchema(subject, api);
+  const check = inputCheckOf(api.input_schema);
   return {
     ...withDefaults(subject, { ...options, close: tool.close?.bind(tool) }),
     name: tool.name,
     api,
-    parse: (raw) => (tool.parse ? tool.parse(raw) : raw),
+    parse(raw) {
+      const parsed = tool.parse ? tool.parse(raw) : raw;
+      // The parse of `betaTool` hands its input back unread.
+      if (parsed === raw) check(raw);
+      return parsed;
+    },
     run(parsed, { signal }, call) {
       const toolUse = { type: 'tool_use', ...call } as BetaToolUseBlock;
       return tool.run(parsed, { toolUse, toolUseBlock: toolUse, signal });

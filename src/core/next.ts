@@ -124,7 +124,7 @@ export function next(run: Run, now: number): Decision {
 
   const { ending, delay } = run.progress;
   const isUnchecked = run.agent.output && ending && !ending.error && ending.output === undefined;
-  if (isUnchecked) return { type: 'checkOutput' };
+  if (isUnchecked) return run.stop ? finish(run, { error: run.stop }) : { type: 'checkOutput' };
   if (ending) return finish(run, ending);
   const limit = interruption(run, now) ?? outOfTurns(run);
   if (limit) return finish(run, { error: limit });

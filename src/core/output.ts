@@ -7,10 +7,10 @@ export type OutputCheck = { output: Json } | { problems: string };
 export function withOutput(run: Run, check: OutputCheck): Run {
   const { agent, progress } = run;
   if ('output' in check) return { ...run, progress: { ...progress, ending: check } };
-  if (progress.turns >= agent.maxTurns || run.stop) {
+  if (progress.turns >= agent.maxTurns) {
     return {
       ...run,
-      progress: { ...progress, ending: { error: run.stop ?? { code: 'invalid_output', message: check.problems } } },
+      progress: { ...progress, ending: { error: { code: 'invalid_output', message: check.problems } } },
     };
   }
   const content = `${check.problems}\nAnswer again, with only the corrected JSON.`;

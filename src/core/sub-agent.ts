@@ -6,7 +6,7 @@ import type { Answer } from './outcome.js';
 import type { RunResult } from './result.js';
 import { type Run, withBill } from './run.js';
 import type { ApiTool } from './tool.js';
-import type { InputEntry } from './transcript.js';
+import { type InputEntry, openCallsOf } from './transcript.js';
 
 /** What a sub-agent's run starts from. Its context is its parent's. */
 export interface Delegation {
@@ -17,6 +17,14 @@ export interface Delegation {
 export function subAgentTool({ name, description }: Agent): ApiTool {
   const task = { type: 'string', description: 'The whole task. This agent sees nothing else of the conversation.' };
   return { name, description, input_schema: { type: 'object', properties: { task }, required: ['task'] } };
+}
+
+function isSubAgent({ agent }: Run, { name }: BetaToolUseBlock): boolean {
+  return agent.callable.some((tool) => tool.isAgent && tool.name === name);
+}
+
+export function waitsForSubAgent(run: Run): boolean {
+  return openCallsOf(run.entries).some((call, index) => run.outcomes[index] === null && isSubAgent(run, call));
 }
 
 /** Sub-agents that start together share what is left of the budget evenly, so that together they cannot pass it. */
@@ -38,7 +46,7 @@ export function delegate(
   const input: InputEntry = { kind: 'input', messages: [{ role: 'user', content: task }] };
   if (agent.maxCostUsd === undefined) return { child: { input, settings: {} } };
   const left = Math.max(0, agent.maxCostUsd - (withBill(progress.totals, run.delegated).costUsd ?? agent.maxCostUsd));
-  const siblings = together.filter(({ name }) => agent.callable.some((tool) => tool.isAgent && tool.name === name));
+  const siblings = together.filter((sibling) => isSubAgent(run, sibling));
   return { child: { input, settings: { allowanceUsd: left / siblings.length } } };
 }
 

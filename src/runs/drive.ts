@@ -1,5 +1,6 @@
 import { toWellFormedJson } from '../core/json.js';
 import { type Decision, type Dispatch, leadsToModel, next, withDispatch } from '../core/next.js';
+import type { Answer } from '../core/outcome.js';
 import { type OutputCheck, withOutput } from '../core/output.js';
 import type { PermitRequest } from '../core/pacing.js';
 import type { RunResult } from '../core/result.js';
@@ -16,7 +17,8 @@ export interface Effects {
   keepMs: number;
   /** The agent has an `onFinish`. */
   hook?: boolean;
-  gateOf(call: ToolCall): Gate | Promise<Gate>;
+  /** Or the answer, for a call that is refused on the spot. */
+  gateOf(call: ToolCall): Gate | Promise<Gate | Answer>;
   checkOutput(run: Run): Promise<OutputCheck>;
   /** The permit that the run will need when its open calls are answered, if that can be told now. */
   nextPermit(run: Run): PermitRequest | undefined;
@@ -32,22 +34,28 @@ function payloadsOf({ call: { id, name, input }, outcome, child }: Dispatch): st
   return [outcome ?? { id, name, input }, ...(child ? [child.input, child.settings] : [])].map(toWellFormedJson);
 }
 
+async function withGate(
+  dispatch: Dispatch,
+  effects: Effects,
+): Promise<Dispatch & { gate?: Gate & { child?: string } }> {
+  if (dispatch.child) return { ...dispatch, gate: { gate: 'child', child: newRunId() } };
+  if (dispatch.outcome) return dispatch;
+  const gate = await effects.gateOf(dispatch.call);
+  return 'content' in gate ? { ...dispatch, outcome: gate } : { ...dispatch, gate };
+}
+
 async function dispatch(
   lease: Lease,
   decision: Extract<Decision, { type: 'dispatch' }>,
   effects: Effects,
 ): Promise<void> {
-  const gates = await Promise.all(
-    decision.calls.map(({ call, outcome, child }) =>
-      child ? { gate: 'child' as const, child: newRunId() } : outcome ? {} : effects.gateOf(call),
-    ),
-  );
-  const calls = decision.calls.map(({ index, call, idempotent }, position) => {
-    return { index, id: call.id, tool: call.name, safe: idempotent, ...gates[position] };
+  const gated = await Promise.all(decision.calls.map((call) => withGate(call, effects)));
+  const calls = gated.map(({ index, call, idempotent, gate }) => {
+    return { index, id: call.id, tool: call.name, safe: idempotent, ...gate };
   });
   lease.run = withDispatch(lease.run, decision);
   const nextPermit = leadsToModel(lease.run) ? effects.nextPermit(lease.run) : undefined;
-  const committed = lease.commit({ calls, nextPermit }, decision.calls.flatMap(payloadsOf));
+  const committed = lease.commit({ calls, nextPermit }, gated.flatMap(payloadsOf));
   if (!decision.ending) effects.dispatching?.(lease, decision.calls);
   await committed;
 }

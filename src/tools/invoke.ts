@@ -50,6 +50,11 @@ export function listProblems(heading: string, error: unknown): string {
   return scrub([heading, ...problems].join('\n- '));
 }
 
+export function invalidInput({ name }: ReadyTool, error: unknown): Answer {
+  const heading = `Invalid input for ${name}, so it was not run. Correct this and call it again:`;
+  return { error: 'invalid_input', content: listProblems(heading, error) };
+}
+
 function describe(thrown: unknown): string {
   if (Array.isArray(thrown)) return toJsonText(thrown) ?? '';
   if (!isRecord(thrown)) return thrown === undefined || thrown === null ? '' : String(thrown);
@@ -77,8 +82,7 @@ export function invokeHere(tool: ReadyTool): Invoke {
     try {
       input = await tool.parse(call.input);
     } catch (error) {
-      const heading = `Invalid input for ${tool.name}, so it was not run. Correct this and call it again:`;
-      return { error: 'invalid_input', content: listProblems(heading, error) };
+      return invalidInput(tool, error);
     }
     try {
       const value = await tool.run(input, context, call);

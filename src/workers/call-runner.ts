@@ -7,7 +7,7 @@ import type { AttemptEnd, CallWork, Holder, Suspect, ToolTerms } from '../store/
 import { toolQueue } from '../store/records.js';
 import type { Store } from '../store/store.js';
 import { inSpan } from '../telemetry/spans.js';
-import { needsApproval } from '../tools/approval.js';
+import { approvalGate, screenCall } from '../tools/approval.js';
 import { toJsonText } from '../tools/content.js';
 import { createContext } from '../tools/context.js';
 import type { Verdict } from '../tools/invoke.js';
@@ -147,8 +147,8 @@ export class CallRunner {
     const { log } = store;
     // The coordinator has asked too, but it may be running an older config.
     if (this.tool.needsApproval && !approved) {
-      const isGated = await needsApproval(this.tool, call.input, context, log);
-      if (isGated || controller.signal.aborted) return { gate: 'approval', timeoutMs: this.tool.approvalTimeoutMs };
+      const obstacle = await screenCall(this.tool, call.input, context, log);
+      if (obstacle || controller.signal.aborted) return obstacle ?? approvalGate(this.tool);
     }
     if (log.isLevelEnabled('debug')) log.debug({ runId, callId: call.id, tool: call.name }, 'Tool call started');
     const progress = (update: unknown): void => {

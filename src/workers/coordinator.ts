@@ -2,8 +2,10 @@ import type { ReadyAgent } from '../config/agent.js';
 import type { ReadyConfig } from '../config/config.js';
 import type { Json } from '../core/json.js';
 import { deadlineOf } from '../core/next.js';
+import type { Answer } from '../core/outcome.js';
 import type { OutputCheck } from '../core/output.js';
 import type { Run, Waiting } from '../core/run.js';
+import { waitsForSubAgent } from '../core/sub-agent.js';
 import type { ToolCall } from '../core/tool.js';
 import { openCallsOf } from '../core/transcript.js';
 import { openLease } from '../runs/acquire.js';
@@ -15,7 +17,7 @@ import type { Gate, Holder, RunWork, Suspect } from '../store/operations.js';
 import { agentQueue } from '../store/records.js';
 import type { Store } from '../store/store.js';
 import { inSpan } from '../telemetry/spans.js';
-import { needsApproval } from '../tools/approval.js';
+import { approvalGate, screenCall } from '../tools/approval.js';
 import { checkOutput } from '../tools/output.js';
 import type { Asker } from './asker.js';
 import type { CallRunner } from './call-runner.js';
@@ -76,16 +78,16 @@ export class Coordinator {
     });
   }
 
-  private async gateOf({ name, input }: ToolCall, context: Json): Promise<Gate> {
+  private async gateOf({ name, input }: ToolCall, context: Json): Promise<Gate | Answer> {
     const { config, ownTools, store } = this.parts;
     const tool = config.tools.get(name);
     if (!tool?.needsApproval) return { gate: ownTools.has(name) ? 'coordinator' : 'queue' };
-    let isGated = true;
-    const asked = needsApproval(tool, input, context, store.log).then((answer) => {
-      isGated = answer;
+    let gate: Gate | Answer = approvalGate(tool);
+    const asked = screenCall(tool, input, context, store.log).then((obstacle) => {
+      gate = obstacle ?? { gate: 'queue' };
     });
     await within(tool.timeoutMs, asked);
-    return isGated ? { gate: 'approval', timeoutMs: tool.approvalTimeoutMs } : { gate: 'queue' };
+    return gate;
   }
 
   /** A run that began under another schema is held to the one that the model was given. */
@@ -145,7 +147,8 @@ export class Coordinator {
           return lease.handBack();
         }
         if (ownTools.size > 0) startOwnCalls(lease, true);
-        return lease.wait(waiting, until, running.size > 0 ? 'keep' : waiting.code === 'account' ? 'park' : 'hold');
+        const isLong = waiting.code === 'account' || waitsForSubAgent(lease.run);
+        return lease.wait(waiting, until, running.size > 0 ? 'keep' : isLong ? 'park' : 'hold');
       },
     };
   }

@@ -30,6 +30,18 @@ describe.skipIf(!hasRedisBinary)('chaos', { timeout: ROUND_MS }, () => {
     );
   });
 
+  test.each([
+    [/started unapproved/, (history) => history.decisions.splice(0)],
+    [/was completed/, (history) => history.completions.map((one) => Object.assign(one, { execution: 'Other' }))],
+    [/started 2 times/, (history) => history.runs.map(({ children }) => children.push(...children))],
+  ])('the checker finds a call that %s', (problem, corrupt) => {
+    const history = structuredClone(round.history);
+    corrupt(history);
+    expect(check(history)).toContainEqual(
+      expect.objectContaining({ promise: 'gates', problem: expect.stringMatching(problem) }),
+    );
+  });
+
   const late = (event) => ({ ...event, at: event.at + 600_000 });
   test.each([
     [1, 'a missing result', ({ last }) => last.body.messages[2].content.pop()],

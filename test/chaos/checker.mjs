@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { answerOf, KINDS } from './workload.mjs';
+import { answerOf, childOf, KINDS } from './workload.mjs';
 
 /*
  * Reads a round's history, and shares no code with Turnmill. For each run it has the model's `requests`, the `starts`
@@ -49,7 +49,9 @@ function* everyCallIsAnswered(run) {
     }
   }
   for (const [call, { is_error, content }] of run.outcomes) {
-    const isItsOwn = run.ends.some((end) => end.call === call && end.execution === content);
+    const isItsOwn =
+      run.ends.some((end) => end.call === call && end.execution === content) ||
+      run.children?.some(({ id, result }) => id === childOf(call) && !result.error && result.text === content);
     if (is_error ? !content : !isItsOwn) yield `${call} has a result that its tool never gave: ${content}`;
   }
 }
@@ -116,6 +118,24 @@ function* nothingUnfinishedCounts({ id, requests, starts, result }) {
   if (result?.status === 'succeeded' && result.text !== answerOf(id)) yield `it succeeded with "${result.text}"`;
 }
 
+function* gatesHold({ starts, outcomes, children = [], canceled }, { decisions, completions }) {
+  for (const start of starts.filter(({ tool }) => tool === 'gated')) {
+    if (!decisions.some(({ call, approved, at }) => call === start.call && approved && at <= start.at))
+      yield `${start.call} started unapproved`;
+  }
+  for (const { call, execution } of completions) {
+    const { content = execution } = outcomes.get(call) ?? {};
+    if (content !== execution) yield `${call} was completed, and the model was told: ${content}`;
+  }
+  for (const [id, twins] of groupBy(children, (child) => child.id)) {
+    if (twins.length > 1) yield `the sub-agent ${id} started ${twins.length} times`;
+  }
+  for (const [call, { is_error, content }] of outcomes) {
+    if (is_error && !canceled && children.some(({ id }) => id === childOf(call)))
+      yield `the answer of the sub-agent for ${call} was lost: ${content}`;
+  }
+}
+
 const PROMISES = [
   everyCallIsAnswered,
   historyOnlyGrows,
@@ -136,13 +156,14 @@ export function check(history) {
     ...history.refusals.map((problem) => ({ promise: 1, problem: `The model refused a request: ${problem}` })),
     ...history.surprises.map((problem) => ({ promise: 5, problem })),
   ];
-  for (const told of history.runs) {
+  for (const told of history.runs.flatMap((run) => [run, ...(run.children ?? [])])) {
     const [starts, ends] = ['start', 'end'].map((event) => effects.get(`${told.id} ${event}`) ?? []);
     const run = { ...told, requests: requests.get(told.id) ?? [], starts, ends };
     run.outcomes = outcomesOf(run);
     for (const [index, promise] of PROMISES.entries()) {
       for (const problem of promise(run, history)) violations.push({ promise: index + 1, run: run.id, problem });
     }
+    for (const problem of gatesHold(run, history)) violations.push({ promise: 'gates', run: run.id, problem });
   }
   return violations;
 }

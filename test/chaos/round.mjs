@@ -7,6 +7,7 @@ import { startScriptedModel } from '../../dist/testing/index.js';
 import { check } from './checker.mjs';
 import { FAULTS, planFaults, RECOVERY_MS } from './faults.mjs';
 import { Fleet } from './fleet.mjs';
+import { startOutsiders } from './outsiders.mjs';
 import { randomFor } from './random.mjs';
 import { startSentinelSet, startSingle, until } from './servers.mjs';
 import { Traffic } from './traffic.mjs';
@@ -72,6 +73,8 @@ export async function runRound({ seed, runs, faults, servers: kind, only, minute
     const mill = await connect(settings);
     closers.push(() => mill.close());
     const traffic = new Traffic(mill, seed);
+    const { decisions, completions, stop } = startOutsiders(mill, dir, traffic.errors);
+    closers.push(stop);
 
     const plan = planFaults(randomFor(seed, kind), faults, kind, { only, minute });
     const struck = await strikeAll(plan, { servers, fleet, traffic }, { seed, runs, model, onFault });
@@ -83,6 +86,8 @@ export async function runRound({ seed, runs, faults, servers: kind, only, minute
       requests: model.requests,
       refusals: model.refusals,
       effects: fleet.effects().map(JSON.parse),
+      decisions,
+      completions,
       freezes: fleet.freezes,
       surprises: [...fleet.surprises, ...traffic.errors.map((error) => error.stack)],
       struck,

@@ -47,7 +47,6 @@ export class Traffic {
   async #single(run) {
     const { id, kind } = run;
     run.handle = await insist(() => this.mill.submit(this.#agentOf(id), `${id} ${kind}`, { id }));
-    await KINDS[kind].attend?.(run.handle);
     await this.#end(run, await run.handle.result());
   }
 
@@ -57,11 +56,6 @@ export class Traffic {
     const batch = await insist(() => this.mill.submitBatch(this.#agentOf(id), rows, { id, concurrency: 10 }));
     this.#batches.set(batch, runs);
     for (const run of runs) run.batch = batch;
-    if (runs.some(({ kind }) => KINDS[kind].attend)) {
-      for (const { runId, rowId } of await insist(() => this.mill.runs.list({ batch: id, limit: runs.length }))) {
-        await KINDS[this.runs.get(rowId).kind].attend?.(this.mill.run(runId));
-      }
-    }
     // Tools that fail on purpose may look like an outage.
     while ((await batch.wait()).state !== 'finished') await insist(() => batch.resume());
     this.#batches.delete(batch);
@@ -74,14 +68,24 @@ export class Traffic {
   }
 
   async #end(run, result) {
-    const { entries } = await insist(() => this.mill.run(result.runId).details());
-    Object.assign(run, { result, entries });
+    const { entries, children } = await insist(() => this.mill.run(result.runId).details());
+    const below = await Promise.all(children.map((id) => this.#child(this.mill.run(id), run)));
+    Object.assign(run, { result, entries, children: below });
     this.open.delete(run);
+  }
+
+  async #child(handle, { canceled }) {
+    const result = await insist(() => handle.result());
+    const { entries } = await insist(() => handle.details());
+    // A run that succeeded may have given up its transcript to a full Redis.
+    const prompt = entries[0]?.messages[0].content ?? `${result.text.match(/(\S+)\.$/)[1]} plain`;
+    const [id, kind] = prompt.split(' ');
+    return { id, kind, canceled, result, entries };
   }
 }
 
 /** Repeats a request for as long as Turnmill says that Redis is the obstacle. */
-async function insist(request) {
+export async function insist(request) {
   for (;;) {
     try {
       return await request();

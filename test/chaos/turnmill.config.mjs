@@ -1,6 +1,6 @@
 import { appendFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { defineAgent, defineConfig, defineTool, RetryLater } from 'turnmill';
+import { defer, defineAgent, defineConfig, defineTool, RetryLater } from 'turnmill';
 import { z } from 'zod';
 
 const { settings, version } = JSON.parse(process.env.CHAOS);
@@ -15,9 +15,9 @@ function tool(name, options = {}) {
     input: z.object({ call: z.string(), ms: z.number(), act: z.string().optional() }),
     timeoutMs: 10_000,
     ...options,
-    async run({ call, ms, act }, { idempotencyKey: key }) {
+    async run({ call, ms, act }, { idempotencyKey: key, token }) {
       const execution = `${call} ${process.pid}.${++executions}`;
-      const facts = { call, execution, key, pid: process.pid, safe: options.idempotent === true };
+      const facts = { call, tool: name, execution, key, pid: process.pid, safe: options.idempotent === true };
       const log = (event) => appendFileSync('effects.log', `${JSON.stringify({ event, at: Date.now(), ...facts })}\n`);
       if (act === 'later' && executions % 2 === 0) throw new RetryLater({ afterMs: 20 });
       log('start');
@@ -28,7 +28,11 @@ function tool(name, options = {}) {
       await sleep(ms);
       log('end');
       if (act === 'throw') throw new Error(execution);
-      return execution;
+      if (act !== 'defer') return execution;
+      appendFileSync('tokens.log', `${JSON.stringify({ token, call, execution })}\n`);
+      // Some completions come before the tool has returned.
+      await sleep(ms);
+      return defer();
     },
   });
 }
@@ -42,10 +46,12 @@ const tools = [
   tool('own_write', { runIn: 'coordinator' }),
   tool('child_read', { runIn: 'process', idempotent: true, concurrency: 1 }),
   tool('child_write', { runIn: 'process', concurrency: 1 }),
+  tool('gated', { needsApproval: true }),
   tool('changing', { idempotent: !isOdd }),
   ...(isOdd ? [] : [tool('removed')]),
 ];
-const common = { model: 'claude-sonnet-5', system: `Deploy ${version}.`, tools, maxTurns: 5 };
+const basics = { model: 'claude-sonnet-5', system: `Deploy ${version}.`, tools, maxTurns: 5 };
+const common = { ...basics, tools: [...tools, defineAgent({ name: 'helper', description: 'Helps.', ...basics })] };
 
 export default defineConfig({
   ...settings,

@@ -3,8 +3,7 @@ import { randomFor } from './random.mjs';
 
 /**
  * The kinds of run. `turns` lists each reply's calls as `tool` or `tool:act` (see turnmill.config.mjs). `error` is the
- * code that the run must end with. `attend(run)` is for a kind that needs someone outside to act: it is given the
- * run's handle once the submission is acknowledged.
+ * code that the run must end with. The act of the sub-agent `helper` is the kind of its own run.
  */
 export const KINDS = {
   plain: { weight: 10, turns: [] },
@@ -16,10 +15,14 @@ export const KINDS = {
   failing: { weight: 8, turns: [['read:throw', 'write:throw', 'hasty:slow', 'unknown', 'capped:later']] },
   stray: { weight: 6, turns: [['write:stray', 'own_read:stray', 'read']] },
   parked: { weight: 10, turns: [['write:slow', 'read:slow']] },
+  approved: { weight: 14, turns: [['gated', 'read', 'gated:deny'], ['gated:slow']] },
+  deferred: { weight: 14, turns: [['write:defer', 'read:defer', 'own_write:defer'], ['write:defer']] },
+  delegating: { weight: 10, turns: [['helper:approved', 'write', 'helper:queued'], ['helper:deferred']] },
   endless: { weight: 3, turns: Array(9).fill(['read']), error: 'max_turns' },
 };
 
 export const answerOf = (id) => `The answer for ${id}.`;
+export const childOf = (call) => call.replaceAll('_', '-');
 
 const MODEL_FAULTS = [
   () => fault.overloaded(),
@@ -40,6 +43,7 @@ export function scriptFor(seed) {
     const calls = KINDS[kind].turns[turn]?.map((entry, index) => {
       const [tool, act] = entry.split(':');
       const call = `${stem}_${index}`;
+      if (tool === 'helper') return toolUse(tool, { task: `${childOf(call)} ${act}` }, call);
       const ms = act === 'slow' ? 1300 : random.between(0, tool.startsWith('child') ? 30 : 200);
       return toolUse(tool, { call, ms, act }, call);
     });

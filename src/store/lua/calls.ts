@@ -64,7 +64,26 @@ local function closeCall(run, index, call, outcome)
   recordOutcome(run, index, call, outcome)
 end
 
+-- Nothing in the fleet is at work for the run, or for its sub-agents.
+local function waitsOnlyForOthers(run)
+  for index = 0, run.calls - 1 do
+    local call = pendingCall(run, index)
+    local child = call and runOf(call.child)
+    if call and call.gate ~= 'approval' and call.gate ~= 'outside' and not (child and waitsOnlyForOthers(child)) then
+      return false
+    end
+  end
+  return run.open > 0
+end
+
+-- The place in a group belongs to the run at the top, which is parked when its last working call ends.
+local function noteIdleness(run)
+  while callerOf(run) do run = callerOf(run) end
+  if run.group and not run.owner and not run.job then setIdle(run, waitsOnlyForOthers(run)) end
+end
+
 local function wakeIfAnswered(run)
+  noteIdleness(run)
   if run.open > 0 then return end
   startClock(run)
   wake(run, grantAhead(run) and 'granted' or 'ready')

@@ -7,16 +7,38 @@ local function callWithId(run, id)
   end
 end
 
+local REMEMBERED_DECIDERS = 20
+
+-- A command that is sent again gets the same answer, also when others have decided other calls in between.
+local function hasDecided(run, token)
+  for _, decider in ipairs(run.deciders or {}) do
+    if decider == token then return true end
+  end
+end
+
+local function noteDecider(run, token)
+  run.deciders = run.deciders or {}
+  table.insert(run.deciders, 1, token)
+  run.deciders[REMEMBERED_DECIDERS + 1] = nil
+end
+
 function ops.decide(args)
   local run = runOf(args.id)
   if not run then return false end
-  if run.decider == args.token then return true end
+  if hasDecided(run, args.token) then return true end
   local index, call = callWithId(run, args.callId)
-  if not call or call.gate ~= 'approval' then return false end
-  run.decider, call.approval, args.approval.at = args.token, args.approval, now
+  if not call or call.gate ~= 'approval' or run.stop then return false end
+  -- With no worker alive, no sweeper has seen it expire.
+  if call.deadline <= now then
+    failCall(run, index, call, 'unapproved')
+    return false
+  end
+  noteDecider(run, args.token)
+  call.approval, args.approval.at = args.approval, now
   if args.approval.approved then
     call.queuedAt, run.changedAt = now, now
     setGate(run, index, call, 'queue')
+    noteIdleness(run)
     checkAt(run, now + CHECK_MS)
     tell(run, 'viewers', 'changed')
   else
@@ -29,10 +51,10 @@ end
 function ops.complete(args, payload)
   local run = runOf(args.id)
   if not run then return false end
-  if run.decider == args.token then return true end
+  if hasDecided(run, args.token) then return true end
   local index, call = callWithId(run, args.callId)
   if not call or call.gate == 'approval' then return false end
-  run.decider = args.token
+  noteDecider(run, args.token)
   if call.job and not call.token then discardJob(toolQueue(call), call.job) end
   recordOutcome(run, index, call, payload())
   wakeIfAnswered(run)

@@ -110,14 +110,6 @@ local function addSpending(run, spent)
   end
 end
 
-local function waitsOnlyForOthers(run)
-  for index = 0, run.calls - 1 do
-    local call = pendingCall(run, index)
-    if call and call.gate ~= 'approval' and call.gate ~= 'outside' then return false end
-  end
-  return run.open > 0
-end
-
 local function afterCommit(run)
   if not mayCall(run) then return news(run, run.ticket and 'held' or 'ready') end
   run.ticket.used = true
@@ -177,7 +169,7 @@ function ops.park(args)
   release(run)
   run.waiting, run.wakeAt = args.waiting, args.wakeAt
   setStatus(run, 'waiting')
-  setIdle(run, waitsOnlyForOthers(run))
+  noteIdleness(run)
   if args.handBack then enqueueRun(run, true) elseif run.wakeAt then checkAt(run, run.wakeAt) end
   tell(run, 'viewers', 'changed')
   return { state = 'parked' }

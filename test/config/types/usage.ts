@@ -74,3 +74,9 @@ defineAgent({ name: 'a', model, tools: ['weather'] });
 defineAgent({ name: 'a', model, toolChoice: { type: 'tool' } });
 // @ts-expect-error There is no such option.
 defineTool({ name: 'a', description: '', input: z.object({}), run: () => '', timeout: 1 });
+
+const rate = defineAgent({ name: 'rate', model: 'claude-sonnet-5', output: z.object({ stars: z.number() }) });
+const rating = await (await (await connect(defineConfig({ agents: [rate] }))).submit('rate', 'Good.')).result();
+rating.output?.stars satisfies number | undefined;
+// @ts-expect-error The schema has no such field.
+rating.output?.grade;

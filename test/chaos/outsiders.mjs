@@ -1,0 +1,44 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { insist } from './traffic.mjs';
+
+/** The people who decide and the systems that complete. They act in bursts, so that faults find calls waiting. */
+export function startOutsiders(mill, dir, errors) {
+  const file = join(dir, 'tokens.log');
+  /** `{ call, approved, at }`, noted before each is sent. */
+  const decisions = [];
+  /** `{ call, execution }`, for each that was accepted. */
+  const completions = [];
+  let tokensRead = 0;
+  let isStopped = false;
+
+  async function decide({ runId, callId: call, input }) {
+    const approved = input.act !== 'deny';
+    decisions.push({ call, approved, at: Date.now() });
+    await insist(() => mill.run(runId)[approved ? 'approve' : 'deny'](call)).catch((error) => {
+      // A cancel came first, or else this very decision did and its reply was lost.
+      if (error.code !== 'conflict') throw error;
+    });
+  }
+
+  async function complete({ token, call, execution }) {
+    if (await insist(() => mill.complete(token, { result: execution }))) completions.push({ call, execution });
+  }
+
+  async function attend() {
+    while (!isStopped) {
+      const waiting = await insist(() => mill.approvals.list({ limit: 1000 }));
+      const lines = existsSync(file) ? readFileSync(file, 'utf8').split('\n').slice(tokensRead, -1) : [];
+      tokensRead += lines.length;
+      await Promise.all([...waiting.map(decide), ...lines.map((line) => complete(JSON.parse(line)))]);
+      await sleep(700);
+    }
+  }
+
+  attend().catch((error) => isStopped || errors.push(error));
+  const stop = () => {
+    isStopped = true;
+  };
+  return { decisions, completions, stop };
+}
