@@ -3,8 +3,9 @@ WORKDIR /app
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts
 COPY tsconfig.json ./
+COPY scripts scripts
 COPY src src
-RUN npx tsc --declaration false && npm prune --omit=dev --ignore-scripts
+RUN npx tsc --declaration false && node scripts/build-web.mjs && npm prune --omit=dev --ignore-scripts
 
 FROM node:22-slim
 ENV NODE_ENV=production

@@ -6,16 +6,17 @@ import { CACHE, LOCK_FILE, ROOT } from './paths.mjs';
 import { SetupError, say } from './process.mjs';
 
 const DIST = join(ROOT, 'dist');
+const BUILD_WEB = join(ROOT, 'scripts', 'build-web.mjs');
 const LAST_BUILD = join(CACHE, 'last-build');
 
 export function buildIfStale() {
   // Taken before compiling, so that an edit made meanwhile is built next time.
-  const sources = fingerprint([...filesUnder(join(ROOT, 'src')), join(ROOT, 'tsconfig.json'), LOCK_FILE]);
+  const sources = fingerprint([...filesUnder(join(ROOT, 'src')), join(ROOT, 'tsconfig.json'), BUILD_WEB, LOCK_FILE]);
   const currentState = () => `${sources} ${fingerprint(filesUnder(DIST))}`;
   if (existsSync(LAST_BUILD) && readFileSync(LAST_BUILD, 'utf8') === currentState()) return;
 
   say('Building dist/.');
-  const emitted = compile();
+  const emitted = new Set([...compile(), ...bundlePages()]);
   // Emptying dist/ beforehand would pull files from under any process that runs from it.
   for (const file of filesUnder(DIST)) if (!emitted.has(file)) rmSync(file);
   mkdirSync(CACHE, { recursive: true });
@@ -28,7 +29,13 @@ function compile() {
   if (error) throw new SetupError(`Could not run tsc (${error.message}). Run \`npm ci --include=dev\`.`);
   const emittedLine = /^TSFILE: +(.*)\n/gm;
   if (status !== 0) throw new SetupError(`The build failed:\n${stdout.replace(emittedLine, '')}${stderr}`);
-  return new Set(Array.from(stdout.matchAll(emittedLine), ([, path]) => path));
+  return Array.from(stdout.matchAll(emittedLine), ([, path]) => path);
+}
+
+function bundlePages() {
+  const { status, stdout, stderr } = spawnSync(process.execPath, [BUILD_WEB], { encoding: 'utf8' });
+  if (status !== 0) throw new SetupError(`The dashboard's pages could not be built:\n${stderr}`);
+  return stdout.trim().split('\n').map((path) => join(ROOT, path));
 }
 
 function filesUnder(folder) {

@@ -32,6 +32,19 @@ export function runStep(...words) {
   return spawnSync(program, args, { cwd: ROOT, stdio: ['inherit', STDERR, STDERR] }).status === 0;
 }
 
+/** Each installer is listed under the program that it needs. Tells whether the thing is there in the end. */
+export function installWithFirstThatWorks(name, installers, isInstalled) {
+  if (isInstalled()) return true;
+  for (const [program, install] of Object.entries(installers)) {
+    if (!isOnPath(program)) continue;
+    say(`There is no ${name} on PATH. Installing it with ${program}.`);
+    install();
+    if (isInstalled()) return true;
+    say(`${program} did not install ${name}.`);
+  }
+  return false;
+}
+
 /** Runs a command in this process's place: it gets the signals, and its end is this process's end. */
 export async function handOver(command, args) {
   const child = spawn(command, args, { stdio: 'inherit' });

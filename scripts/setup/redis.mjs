@@ -1,11 +1,11 @@
 import { spawnSync } from 'node:child_process';
-import { isatty } from 'node:tty';
+import { asRoot, installWithApt } from './apt.mjs';
 import { CONDA_REDIS } from './paths.mjs';
-import { isOnPath, runStep, SetupError, say } from './process.mjs';
+import { installWithFirstThatWorks, isOnPath, runStep, SetupError, say } from './process.mjs';
 
 /** In order of preference, each under the program that it needs. */
 const INSTALLERS = {
-  'apt-get': installWithApt,
+  'apt-get': installRedisWithApt,
   brew: () => runStep('brew', 'install', 'redis'),
   micromamba: () =>
     runStep(
@@ -22,14 +22,7 @@ const INSTALLERS = {
 };
 
 export function installRedisIfMissing({ dockerWillDo }) {
-  if (hasRedis()) return;
-  for (const [program, install] of Object.entries(INSTALLERS)) {
-    if (!isOnPath(program)) continue;
-    say(`There is no Redis on PATH. Installing it with ${program}.`);
-    install();
-    if (hasRedis()) return;
-    say(`${program} did not install Redis.`);
-  }
+  if (installWithFirstThatWorks('Redis', INSTALLERS, hasRedis)) return;
   if (dockerWillDo && dockerRuns()) return say('There is no Redis on PATH, so the tests will start one in Docker.');
   throw new SetupError(
     [
@@ -51,22 +44,8 @@ function dockerRuns() {
   return spawnSync('docker', ['info'], { stdio: 'ignore', timeout: 15_000 }).status === 0;
 }
 
-function installWithApt() {
-  const sudo = process.getuid() === 0 ? [] : ['sudo', ...(isatty(0) ? [] : ['--non-interactive'])];
-  if (sudo.length > 0 && !runStep(...sudo, 'true')) return;
-  const asRoot = (...words) => runStep(...sudo, ...words);
-
-  // One broken source fails the update, and Redis may well come from another.
-  asRoot('apt-get', 'update', '-qq');
-  asRoot(
-    'env',
-    'DEBIAN_FRONTEND=noninteractive',
-    'apt-get',
-    'install',
-    '-qq',
-    '--no-install-recommends',
-    'redis-server',
-  );
+function installRedisWithApt() {
+  installWithApt('redis-server');
   if (!hasRedis()) return;
 
   say('Turning off the system service that came with the package: Turnmill starts servers of its own.');

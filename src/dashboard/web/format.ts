@@ -1,0 +1,56 @@
+import type { Usage } from '../../core/result.js';
+
+type Maybe = number | null | undefined;
+const orDash =
+  (format: (value: number) => string) =>
+  (value: Maybe): string =>
+    value === null || value === undefined || !Number.isFinite(value) ? '–' : format(value);
+const numbers = (options: Intl.NumberFormatOptions): ((value: number) => string) =>
+  new Intl.NumberFormat('en-US', options).format;
+
+const dollars = numbers({ style: 'currency', currency: 'USD' });
+const smallDollars = numbers({ style: 'currency', currency: 'USD', minimumFractionDigits: 4 });
+
+export const count = orDash(numbers({ maximumFractionDigits: 0 }));
+export const compact = orDash(numbers({ notation: 'compact', maximumFractionDigits: 1 }));
+export const percent = orDash((share) => `${(share * 100).toFixed(share > 0 && share < 0.1 ? 1 : 0)}%`);
+export const usd = orDash((value) => (value > 0 && value < 1 ? smallDollars : dollars)(value));
+
+export const duration = orDash((ms) => {
+  if (ms < 999.5) return `${Math.max(0, Math.round(ms))} ms`;
+  if (ms < 9950) return `${(ms / 1000).toFixed(1)} s`;
+  const seconds = Math.round(ms / 1000);
+  const [minutes, hours] = [Math.floor(seconds / 60), Math.floor(seconds / 3600)];
+  if (seconds < 60) return `${seconds} s`;
+  if (minutes < 60) return `${minutes} min ${seconds % 60} s`;
+  return hours < 48 ? `${hours} h ${minutes % 60} min` : `${Math.floor(hours / 24)} days`;
+});
+
+export function relative(time: string | number): string {
+  const seconds = (Date.now() - new Date(time).getTime()) / 1000;
+  const units = [
+    ['d', 86_400],
+    ['h', 3600],
+    ['min', 60],
+    ['s', 1],
+  ] as const;
+  const unit = units.find(([, size]) => Math.abs(seconds) >= size);
+  if (!unit) return 'just now';
+  const amount = `${Math.floor(Math.abs(seconds) / unit[1])} ${unit[0]}`;
+  return seconds > 0 ? `${amount} ago` : `in ${amount}`;
+}
+
+export function elapsed({ createdAt, finishedAt }: { createdAt: string; finishedAt: string | null }): string {
+  return duration((finishedAt ? Date.parse(finishedAt) : Date.now()) - Date.parse(createdAt));
+}
+
+export const plural = (amount: number, noun: string): string => `${count(amount)} ${noun}${amount === 1 ? '' : 's'}`;
+
+export const promptTokens = (usage: Usage): number =>
+  usage.inputTokens + usage.cacheReadTokens + usage.cacheWriteTokens;
+
+/** Short values stay on one line. */
+export function json(value: unknown): string {
+  const line = JSON.stringify(value) ?? '';
+  return line.length <= 60 ? line : JSON.stringify(value, null, 2);
+}

@@ -1,0 +1,63 @@
+import { useEffect, useState } from 'preact/hooks';
+
+type RequestFailed = Error & { status?: number };
+
+const news = new EventTarget();
+
+export interface Live<Data> {
+  data?: Data;
+  error?: RequestFailed;
+}
+
+export function refresh(): void {
+  news.dispatchEvent(new Event('changed'));
+}
+
+/** A hidden tab asks for nothing, and holds none of the few connections that a browser allows. */
+export function useIsVisible(): boolean {
+  const [isVisible, setIsVisible] = useState(!document.hidden);
+  useEffect(() => {
+    const update = (): void => setIsVisible(!document.hidden);
+    document.addEventListener('visibilitychange', update);
+    return () => document.removeEventListener('visibilitychange', update);
+  }, []);
+  return isVisible;
+}
+
+/**
+ * Loads now, every two seconds and after each `refresh()`, one request at a time. It starts afresh when `key` changes,
+ * and keeps the last data through a failure.
+ */
+export function useLive<Data>(load: (previous?: Data) => Promise<Data>, key = ''): Live<Data> {
+  const [state, setState] = useState<Live<Data> & { key?: string }>({});
+  useEffect(() => {
+    let data: Data | undefined;
+    let [isLoading, isStale, hasLeft] = [false, false, false];
+    async function update(): Promise<void> {
+      isStale = true;
+      if (isLoading) return;
+      isLoading = true;
+      while (isStale && !hasLeft) {
+        isStale = false;
+        let error: RequestFailed | undefined;
+        try {
+          data = await load(data);
+        } catch (failure) {
+          error = failure as RequestFailed;
+          if (error.status === 404) data = undefined;
+        }
+        if (!hasLeft) setState({ key, data, error });
+      }
+      isLoading = false;
+    }
+    update();
+    const timer = setInterval(() => document.hidden || update(), 2000);
+    news.addEventListener('changed', update);
+    return () => {
+      hasLeft = true;
+      clearInterval(timer);
+      news.removeEventListener('changed', update);
+    };
+  }, [key]);
+  return state.key === key ? state : {};
+}

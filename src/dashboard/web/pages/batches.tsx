@@ -1,0 +1,62 @@
+import type { VNode } from 'preact';
+import type { BatchForecast } from '../../contract.js';
+import { api } from '../api.js';
+import { count, duration, usd } from '../format.js';
+import { useLive } from '../live.js';
+import { batchHref } from '../route.js';
+import { Card, Empty, Meter, PageHeader, Time } from '../ui/layout.js';
+import { Loaded } from '../ui/loaded.js';
+import { Status } from '../ui/status.js';
+import { type Column, Table } from '../ui/table.js';
+
+export function Progress({ total, succeeded, failed, canceled }: BatchForecast): VNode {
+  return (
+    <div class="progress">
+      <Meter parts={{ good: succeeded / total, bad: failed / total, quiet: canceled / total }} />
+      <span>
+        {count(succeeded + failed + canceled)} of {count(total)}
+      </span>
+    </div>
+  );
+}
+
+const COLUMNS: Column<BatchForecast>[] = [
+  {
+    title: 'Batch',
+    cell: ({ id, source }) => (
+      <a class="id" href={batchHref(id)} title={source ?? id}>
+        {id}
+      </a>
+    ),
+  },
+  { title: 'State', cell: ({ state }) => <Status of={state} /> },
+  { title: 'Agent', kind: 'wide', cell: ({ agent }) => agent },
+  { title: 'Progress', kind: 'fill', cell: (batch) => <Progress {...batch} /> },
+  { title: 'Failed', kind: 'number wide', cell: ({ failed }) => count(failed) },
+  { title: 'Time left', kind: 'number wide', cell: ({ etaMs }) => duration(etaMs) },
+  { title: 'Cost', kind: 'number wide', cell: ({ costUsd }) => usd(costUsd) },
+  { title: 'Projected', kind: 'number wide', cell: ({ projectedCostUsd }) => usd(projectedCostUsd) },
+  { title: 'Created', kind: 'number wide', cell: ({ createdAt }) => <Time at={createdAt} /> },
+];
+
+export function BatchesPage(): VNode {
+  const live = useLive(() => api('GET /api/batches'));
+  return (
+    <>
+      <PageHeader title="Batches" />
+      <Loaded live={live}>
+        {({ batches }) => (
+          <Card>
+            {batches.length > 0 ? (
+              <Table rows={batches} columns={COLUMNS} keyOf={({ id }) => id} />
+            ) : (
+              <Empty title="No batches yet">
+                Start one with <code>turnmill batch prompts.jsonl --out results.jsonl</code>.
+              </Empty>
+            )}
+          </Card>
+        )}
+      </Loaded>
+    </>
+  );
+}

@@ -1,0 +1,42 @@
+import type { VNode } from 'preact';
+import type { ModelStatus } from '../../contract.js';
+import { compact, count, duration, percent, usd } from '../format.js';
+import { Empty, Meter, Time } from '../ui/layout.js';
+import { type Column, Table } from '../ui/table.js';
+
+function Limits({ limits, blockedUntil }: ModelStatus): VNode {
+  return (
+    <>
+      {limits.length === 0 && <span class="quiet">No limit is known</span>}
+      {limits.map(({ dimension, perMinute, used, share }) => (
+        <div class="limit" key={dimension}>
+          <Meter parts={{ [share > 0.85 ? 'warn' : 'busy']: share }} />
+          <b>{percent(share)}</b>
+          <span class="quiet">
+            {compact(used)} of {compact(perMinute)} {dimension.replace(/(put).*/, '$1 tokens')}
+          </span>
+        </div>
+      ))}
+      {blockedUntil && (
+        <div class="warn">
+          The API asked to wait. Calls go on <Time at={blockedUntil} />.
+        </div>
+      )}
+    </>
+  );
+}
+
+const COLUMNS: Column<ModelStatus>[] = [
+  { title: 'Model', cell: ({ model }) => <b>{model}</b> },
+  { title: 'Use of the limit, last minute', cell: (model) => <Limits {...model} /> },
+  { title: 'Waiting', kind: 'number', cell: ({ waiting }) => count(waiting) },
+  { title: 'Calls', kind: 'number wide', cell: ({ calls }) => count(calls) },
+  { title: 'p50', kind: 'number wide', cell: ({ p50Ms }) => duration(p50Ms) },
+  { title: 'p95', kind: 'number wide', cell: ({ p95Ms }) => duration(p95Ms) },
+  { title: 'Cost', kind: 'number wide', cell: ({ costUsd }) => usd(costUsd) },
+];
+
+export function Models({ models }: { models: ModelStatus[] }): VNode {
+  if (models.length === 0) return <Empty title="No model calls yet">Each model shows here after its first call.</Empty>;
+  return <Table rows={models} columns={COLUMNS} keyOf={({ model }) => model} />;
+}

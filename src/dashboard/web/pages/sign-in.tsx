@@ -1,0 +1,35 @@
+import type { VNode } from 'preact';
+import { hasToken, setToken } from '../api.js';
+import { fieldsOf } from '../ui/action.js';
+import { Notice } from '../ui/layout.js';
+
+export function SignIn(): VNode {
+  return (
+    <form
+      class="card sign-in"
+      onSubmit={(event) => {
+        event.preventDefault();
+        setToken(fieldsOf(event.currentTarget).token?.trim() ?? null);
+      }}
+    >
+      <h1>Turnmill</h1>
+      <p class="quiet">
+        Enter the server’s <code>TURNMILL_DASHBOARD_TOKEN</code>. This browser keeps it until you sign out.
+      </p>
+      <label>
+        Token
+        <input
+          name="token"
+          type="password"
+          pattern="[ -~]+"
+          title="Letters, digits and punctuation, in ASCII"
+          required
+        />
+      </label>
+      {hasToken() && <Notice tone="bad">That token was not accepted.</Notice>}
+      <button type="submit" class="primary">
+        Sign in
+      </button>
+    </form>
+  );
+}

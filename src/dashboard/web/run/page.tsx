@@ -1,0 +1,127 @@
+import type { VNode } from 'preact';
+import { addUsage, isFinal, NO_USAGE } from '../../../core/result.js';
+import type { RunDetails } from '../../contract.js';
+import { api } from '../api.js';
+import { compact, count, elapsed, json, percent, promptTokens, usd } from '../format.js';
+import { useLive } from '../live.js';
+import { Tags } from '../pages/run-table.js';
+import { batchHref, runHref, runsHref } from '../route.js';
+import { Card, Notice, PageHeader, Stat, Time } from '../ui/layout.js';
+import { Loaded } from '../ui/loaded.js';
+import { Status } from '../ui/status.js';
+import { Text } from '../ui/text.js';
+import { RunActions } from './actions.js';
+import { Conversation } from './conversation.js';
+import { isTurn, type Step, stepsOf } from './steps.js';
+import { Waterfall } from './waterfall.js';
+
+interface Shown {
+  run: RunDetails;
+  steps: Step[];
+}
+
+async function load(id: string, before?: Shown): Promise<Shown> {
+  const run = await api('GET /api/runs/:id', { ids: [id] });
+  // An id may be deleted and used again.
+  return { run, steps: stepsOf(run, before?.run.createdAt === run.createdAt ? before.steps : []) };
+}
+
+function Facts({ agent, parentId, batchId, rowId, createdAt, tags }: RunDetails): VNode {
+  return (
+    <p class="facts">
+      <span>
+        Agent <a href={runsHref({ agent })}>{agent}</a>
+      </span>
+      {parentId && <a href={runHref(parentId)}>Open the parent run</a>}
+      {batchId && (
+        <span>
+          {rowId} of <a href={batchHref(batchId)}>{batchId}</a>
+        </span>
+      )}
+      <span>
+        Created <Time at={createdAt} />
+      </span>
+      <span>
+        <Tags tags={tags} />
+      </span>
+    </p>
+  );
+}
+
+function Figures({ run, steps }: Shown): VNode {
+  const turns = steps.filter(isTurn);
+  const usage =
+    run.transcriptDropped && run.result
+      ? run.result.usage
+      : turns.reduce((sum, { reply }) => addUsage(sum, reply.usage), NO_USAGE);
+  const calls = turns.flatMap((turn) => turn.calls);
+  const failed = calls.filter(({ isError }) => isError).length;
+  return (
+    <div class="stats">
+      <Stat label="Time" value={elapsed(run)} />
+      <Stat label="Turns" value={count(run.transcriptDropped ? run.turns : turns.length)} />
+      <Stat
+        label="Tool calls"
+        value={count(run.transcriptDropped ? null : calls.length)}
+        note={failed ? `${count(failed)} failed` : undefined}
+      />
+      <Stat label="Tokens in / out" value={`${compact(promptTokens(usage))} / ${compact(usage.outputTokens)}`} />
+      <Stat label="Cache hit rate" value={percent(usage.cacheReadTokens / promptTokens(usage))} />
+      <Stat label="Cost" value={usd(run.costUsd)} note={run.children.length > 0 ? 'with sub-agents' : undefined} />
+    </div>
+  );
+}
+
+function Value({ title, value }: { title: string; value: unknown }): VNode | null {
+  if (value === null || value === undefined) return null;
+  return (
+    <Card title={title}>
+      <div class="body">{typeof value === 'string' ? <Text text={value} /> : <Text code text={json(value)} />}</div>
+    </Card>
+  );
+}
+
+function Body({ run, steps }: Shown): VNode {
+  const { runId, status, waiting, error, result, transcriptDropped } = run;
+  return (
+    <>
+      <Facts {...run} />
+      {waiting && <Notice tone="warn">{waiting.message}</Notice>}
+      {error && (
+        <Notice tone={status === 'failed' ? 'bad' : 'quiet'}>
+          <a href={runsHref({ error: error.code })}>{error.code}</a>: {error.message}
+        </Notice>
+      )}
+      {transcriptDropped && (
+        <Notice tone="quiet">
+          This run succeeded while Redis was filling up, so its transcript was dropped to make room. Its result and cost
+          are kept. To keep transcripts, raise Redis’s <code>maxmemory</code>.
+        </Notice>
+      )}
+      <Figures run={run} steps={steps} />
+      {steps.some(isTurn) && <Waterfall steps={steps} />}
+      {transcriptDropped ? (
+        <Value title="Answer" value={result?.text || null} />
+      ) : (
+        <Card title="Conversation">
+          <Conversation runId={runId} steps={steps} isActive={!isFinal(status)} />
+        </Card>
+      )}
+      <Value title="Output" value={result?.output} />
+      <Value title="Context" value={run.context} />
+    </>
+  );
+}
+
+export function RunPage({ id }: { id: string }): VNode {
+  const live = useLive<Shown>((before) => load(id, before));
+  const run = live.data?.run;
+  return (
+    <>
+      <PageHeader title={id} above={<a href="#/runs">Runs</a>} badge={run && <Status of={run.status} />}>
+        {run && <RunActions {...run} />}
+      </PageHeader>
+      <Loaded live={live}>{(shown) => <Body {...shown} />}</Loaded>
+    </>
+  );
+}

@@ -1,0 +1,78 @@
+import type { VNode } from 'preact';
+import { useEffect, useRef } from 'preact/hooks';
+import type { Session } from '../contract.js';
+import { api, setToken } from './api.js';
+import { compact } from './format.js';
+import { useLive } from './live.js';
+import { ApprovalsPage } from './pages/approvals.js';
+import { BatchPage } from './pages/batch.js';
+import { BatchesPage } from './pages/batches.js';
+import { OverviewPage } from './pages/overview.js';
+import { RunsPage } from './pages/runs.js';
+import { ToolsPage } from './pages/tools.js';
+import { type Route, useRoute } from './route.js';
+import { RunPage } from './run/page.js';
+import { ReadOnly } from './ui/action.js';
+import { Empty } from './ui/layout.js';
+
+const SECTIONS = { '': 'Overview', runs: 'Runs', batches: 'Batches', tools: 'Tools', approvals: 'Approvals' };
+
+function Page({ section, id, query }: Route): VNode {
+  if (section === '') return <OverviewPage query={query} />;
+  if (section === 'runs') return id ? <RunPage key={id} id={id} /> : <RunsPage query={query} />;
+  if (section === 'batches') return id ? <BatchPage key={id} id={id} /> : <BatchesPage />;
+  if (section === 'tools') return <ToolsPage />;
+  if (section === 'approvals') return <ApprovalsPage />;
+  return (
+    <Empty title="There is no such page">
+      Go to the <a href="#/">overview</a>.
+    </Empty>
+  );
+}
+
+function ApprovalCount(): VNode | null {
+  const waiting = useLive(() => api('GET /api/overview', { query: { minutes: 1 } })).data?.approvals;
+  return waiting ? <span class="count">{compact(waiting)}</span> : null;
+}
+
+export function Shell({ namespace, readOnly, needsToken }: Session): VNode {
+  const route = useRoute();
+  const main = useRef<HTMLElement>(null);
+  // As after loading a page, the keyboard and a screen reader go on from its top.
+  useEffect(() => {
+    main.current?.focus({ preventScroll: true });
+    scrollTo(0, 0);
+  }, [route.section, route.id]);
+  return (
+    <ReadOnly.Provider value={readOnly}>
+      <header class="top">
+        <a class="brand" href="#/">
+          <svg viewBox="0 0 20 20" aria-hidden="true">
+            <path d="M10 10V1l6 4zM10 10h9l-4 6zM10 10v9l-6-4zM10 10H1l4-6z" />
+          </svg>
+          Turnmill
+        </a>
+        <nav aria-label="Main">
+          {Object.entries(SECTIONS).map(([section, name]) => (
+            <a key={name} href={`#/${section}`} aria-current={section === route.section ? 'page' : undefined}>
+              {name}
+              {section === 'approvals' && <ApprovalCount />}
+            </a>
+          ))}
+        </nav>
+        <div class="session">
+          {readOnly && <span class="tag">Read-only</span>}
+          <span title="Namespace">{namespace}</span>
+          {needsToken && (
+            <button type="button" class="link" onClick={() => setToken(null)}>
+              Sign out
+            </button>
+          )}
+        </div>
+      </header>
+      <main ref={main} tabIndex={-1}>
+        <Page {...route} />
+      </main>
+    </ReadOnly.Provider>
+  );
+}
