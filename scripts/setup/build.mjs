@@ -35,7 +35,10 @@ function compile() {
 function bundlePages() {
   const { status, stdout, stderr } = spawnSync(process.execPath, [BUILD_WEB], { encoding: 'utf8' });
   if (status !== 0) throw new SetupError(`The dashboard's pages could not be built:\n${stderr}`);
-  return stdout.trim().split('\n').map((path) => join(ROOT, path));
+  return stdout
+    .trim()
+    .split('\n')
+    .map((path) => join(ROOT, path));
 }
 
 function filesUnder(folder) {

@@ -59,7 +59,9 @@ const rate = defineTool({
 });
 
 const model = 'claude-sonnet-5-5';
-const handbook = 'You help travellers. Be brief, quote prices in dollars, and say so when a tool has failed. '.repeat(60);
+const handbook = 'You help travellers. Be brief, quote prices in dollars, and say so when a tool has failed. '.repeat(
+  60,
+);
 
 const scout = defineAgent({
   name: 'hotel_scout',
