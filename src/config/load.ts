@@ -34,7 +34,7 @@ function missingPackages(path: string): Record<string, string> {
       return true;
     }
   };
-  const names = ['turnmill/tools', 'turnmill/testing', 'turnmill', 'zod'].filter(lacks);
+  const names = ['turnmill/tools', 'turnmill/mcp', 'turnmill/testing', 'turnmill', 'zod'].filter(lacks);
   return Object.fromEntries(names.map((name) => [name, fileURLToPath(import.meta.resolve(name))]));
 }
 

@@ -1,0 +1,56 @@
+import {
+  type FetchLike,
+  isJSONRPCNotification,
+  isJSONRPCRequest,
+  SdkHttpError,
+  StreamableHTTPClientTransport,
+} from '@modelcontextprotocol/client';
+import { Agent, fetch, type RequestInit } from 'undici';
+import type { HttpServer } from './options.js';
+
+const CLOSED = { code: -32000, message: 'Connection closed' };
+const NOT_CONNECTED = ['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN', 'UND_ERR_CONNECT_TIMEOUT'];
+
+/** The default gives up after five silent minutes, whatever the tool's timeout. */
+const dispatcher = new Agent({ headersTimeout: 0, bodyTimeout: 0 });
+const patientFetch = (url: string, init: RequestInit): unknown => fetch(url, { ...init, dispatcher });
+
+export class HttpTransport extends StreamableHTTPClientTransport {
+  /** The requests that have no answer yet, by id. */
+  private readonly open = new Map<unknown, AbortController>();
+
+  constructor({ url, headers }: HttpServer) {
+    super(new URL(url), { requestInit: { headers }, fetch: patientFetch as FetchLike });
+    // The client calls this before its own handler.
+    this.onmessage = (message) => {
+      if (!('method' in message)) this.open.delete(message.id);
+    };
+  }
+
+  override async send(...[message, options]: Parameters<StreamableHTTPClientTransport['send']>): Promise<void> {
+    if (!isJSONRPCRequest(message)) {
+      const canceled = isJSONRPCNotification(message) && message.method === 'notifications/cancelled';
+      // A server never answers a canceled call, whose request would hold a socket for ever.
+      return super.send(message, options).finally(() => canceled && this.open.get(message.params?.requestId)?.abort());
+    }
+    const { id } = message;
+    const controller = new AbortController();
+    this.open.set(id, controller);
+    controller.signal.addEventListener('abort', () => this.open.delete(id));
+    // The client would wait for ever on a stream that broke before its answer.
+    const onRequestStreamEnd = (): void => {
+      if (this.open.has(id)) this.onmessage?.({ jsonrpc: '2.0', id, error: CLOSED });
+    };
+    try {
+      await super.send(message, { ...options, onRequestStreamEnd, requestSignal: controller.signal });
+    } catch (error) {
+      this.open.delete(id);
+      throw error;
+    }
+  }
+}
+
+export const statusOf = (error: unknown): number => (error instanceof SdkHttpError ? error.status : 0);
+
+export const neverConnected = (error: unknown): boolean =>
+  error instanceof Error && NOT_CONNECTED.includes(String((error.cause as NodeJS.ErrnoException | undefined)?.code));
