@@ -1,6 +1,7 @@
 // Usage: npm run bench [-- name…]. PEERS=1 adds Restate and PEERS=all the other peers; REPEATS sets the rounds.
 import { cpus, totalmem } from 'node:os';
 import { cost } from './cost/index.mjs';
+import { dashboard } from './dashboard/index.mjs';
 import { fairness } from './fairness/index.mjs';
 import { parked, soak, startup } from './footprint/index.mjs';
 import { limits } from './limits/index.mjs';
@@ -21,6 +22,7 @@ const BENCHMARKS = {
   cost,
   rows,
   scaling,
+  dashboard,
   fairness,
 };
 

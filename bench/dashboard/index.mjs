@@ -1,0 +1,23 @@
+// The HTTP API's calls with 100,000 stored runs, and the Redis commands that they use.
+import { join } from 'node:path';
+import { measureOnce, printTable, verdict } from '../measure.mjs';
+
+const TARGET_MS = 100;
+
+export async function dashboard() {
+  const { runs, setUpSeconds, calls, commands } = await measureOnce({ args: [join(import.meta.dirname, 'run.mjs')] });
+  printTable(
+    ['call', 'first, ms', 'median, ms', 'in Redis, ms'],
+    calls.map(({ name, firstMs, medianMs, redisMs }) => [name, firstMs, medianMs, redisMs]),
+  );
+  console.log(`${runs} runs, stored in ${Math.round(setUpSeconds)} s.`);
+  const slowest = Math.max(...calls.map(({ medianMs }) => medianMs));
+  const scans = commands.filter((name) => /^(keys|[hsz]?scan)$/.test(name));
+  return [
+    verdict(slowest < TARGET_MS, `The slowest call's median is ${Math.round(slowest)} ms (target: under ${TARGET_MS})`),
+    verdict(
+      commands.length > 0 && scans.length === 0,
+      `Of the ${commands.length} commands used, ${scans.length} are KEYS or a SCAN`,
+    ),
+  ].every(Boolean);
+}
