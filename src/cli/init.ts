@@ -52,7 +52,8 @@ export async function init({ config = 'turnmill.config.ts' }: GlobalOptions): Pr
   const hasSample = existsSync('prompts.jsonl');
   if (!hasSample) await writeFile('prompts.jsonl', PROMPTS, { flag: 'wx' });
   note(hasSample ? `Wrote ${config}, and kept your prompts.jsonl.` : `Wrote ${config} and prompts.jsonl.`);
-  note('Set ANTHROPIC_API_KEY, in the environment or in .env, and then:\n');
+  note('\nTry it with no API key:\n\n  npx turnmill batch prompts.jsonl --out scripted.jsonl --scripted\n');
+  note('For Claude, set ANTHROPIC_API_KEY, in the environment or in .env, and then:\n');
   note('  npx turnmill run "Has order A-1 shipped?"\n  npx turnmill batch prompts.jsonl --out results.jsonl');
   return EXIT.succeeded;
 }

@@ -34,7 +34,9 @@ function action<Name extends string>(
 ): (this: Command) => Promise<void> {
   return async function () {
     const run = (await load())[name] as (...args: unknown[]) => Promise<number>;
-    process.exitCode = await run(...this.processedArgs, this.optsWithGlobals());
+    const { scripted, ...options } = this.optsWithGlobals();
+    if (scripted) process.env.TURNMILL_SCRIPTED = '1';
+    process.exitCode = await run(...this.processedArgs, options);
   };
 }
 
@@ -42,6 +44,7 @@ const program = new Command('turnmill')
   .description("Runs Claude's tool loop on a fleet of BullMQ workers.")
   .version(module.createRequire(import.meta.url)('../../package.json').version)
   .option('-c, --config <file>', 'the config (default: turnmill.config.ts, .mts, .js or .mjs)')
+  .option('--scripted', 'try it with the scripted model, which needs no API key')
   .configureHelp({ showGlobalOptions: true })
   .showHelpAfterError('Add --help to see how it is called.')
   .exitOverride();

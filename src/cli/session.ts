@@ -21,6 +21,8 @@ export interface SubmitOptions extends GlobalOptions {
   detach?: boolean;
 }
 
+const isScripted = (): boolean => process.env.TURNMILL_SCRIPTED === '1';
+
 /** Where no config is needed and none is found, the environment says where Redis is. */
 export async function readConfig(
   options: GlobalOptions,
@@ -37,7 +39,8 @@ export async function readConfig(
   }
   const config = path ? await loadConfig(path) : { agents: [] };
   resolveConfig(config);
-  return { logger: logLevel ? createLogger(logLevel) : createNoteLogger(), ...config };
+  const logged = { logger: logLevel ? createLogger(logLevel) : createNoteLogger(), ...config };
+  return isScripted() ? (await import('./scripted.js')).withScriptedModel(logged) : logged;
 }
 
 export function hasRedis(config: Partial<Config>): boolean {
@@ -46,7 +49,7 @@ export function hasRedis(config: Partial<Config>): boolean {
 
 /** With a Redis configured a command only submits and watches, so that a laptop never takes production jobs by accident. */
 export function worksHere(config: Partial<Config>, { work, detach }: SubmitOptions): boolean {
-  return !detach && (work === true || !hasRedis(config));
+  return !detach && (work === true || isScripted() || !hasRedis(config));
 }
 
 export async function readSubmitConfig(
