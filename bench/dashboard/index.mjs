@@ -5,12 +5,15 @@ import { measureOnce, printTable, verdict } from '../measure.mjs';
 const TARGET_MS = 100;
 
 export async function dashboard() {
-  const { runs, setUpSeconds, calls, commands } = await measureOnce({ args: [join(import.meta.dirname, 'run.mjs')] });
+  const { runs, setUpSeconds, walk, calls, commands } = await measureOnce({
+    args: [join(import.meta.dirname, 'run.mjs')],
+  });
   printTable(
     ['call', 'first, ms', 'median, ms', 'in Redis, ms'],
     calls.map(({ name, firstMs, medianMs, redisMs }) => [name, firstMs, medianMs, redisMs]),
   );
   console.log(`${runs} runs, stored in ${Math.round(setUpSeconds)} s.`);
+  console.log(`The filter that matches nothing ends after ${walk.pages} pages and ${Math.round(walk.ms)} ms.`);
   const slowest = Math.max(...calls.map(({ medianMs }) => medianMs));
   const scans = commands.filter((name) => /^(keys|[hsz]?scan)$/.test(name));
   return [

@@ -109,6 +109,12 @@ for (const [name, bodyFor] of CALLS) {
     .reduce((sum, each) => sum + Number(each[2]), 0);
   calls.push({ name, firstMs: times[0], medianMs: median(times), redisMs: scriptUs / REPEATS / 1000 });
 }
-if (JSON.parse(await call(NO_MATCH)).runs.length > 0) throw new Error(`${NO_MATCH} was to match nothing.`);
-console.log(JSON.stringify({ runs, setUpSeconds, calls, commands: [...commands] }));
+const walk = { pages: 0, startedAt: performance.now() };
+for (let cursor = ''; cursor !== null; walk.pages++) {
+  const page = JSON.parse(await call(`${NO_MATCH}&cursor=${cursor}`));
+  if (page.runs.length > 0) throw new Error(`${NO_MATCH} was to match nothing.`);
+  cursor = page.next;
+}
+walk.ms = performance.now() - walk.startedAt;
+console.log(JSON.stringify({ runs, setUpSeconds, walk, calls, commands: [...commands] }));
 process.exit(0);

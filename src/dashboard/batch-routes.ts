@@ -1,6 +1,5 @@
 import { z } from 'zod';
 import { count, usd } from '../config/check.js';
-import { TurnmillError } from '../core/errors.js';
 import type { BatchForecast } from './contract.js';
 import { type Route, type RouteTable, route } from './route.js';
 import { runFields } from './run-routes.js';
@@ -18,11 +17,6 @@ function steering(verb: 'pause' | 'resume' | 'cancel', summary: string): Route<B
   });
 }
 
-function unlessExpired(error: unknown): [] {
-  if (error instanceof TurnmillError && error.code === 'not_found') return [];
-  throw error;
-}
-
 export const batchRoutes: RouteTable<`batches${string}`> = {
   'GET /api/batches': route(
     {
@@ -30,12 +24,7 @@ export const batchRoutes: RouteTable<`batches${string}`> = {
       input: z.strictObject({ limit: queryCount(200) }),
       output: z.object({ batches: z.array(batch) }),
     },
-    async ({ mill, input: { limit = 50 } }) => {
-      const listed = await mill.batches.list({ limit });
-      return {
-        batches: (await Promise.all(listed.map(({ id }) => mill.batch(id).forecast().catch(unlessExpired)))).flat(),
-      };
-    },
+    async ({ mill, input: { limit = 50 } }) => ({ batches: await mill.batches.forecast({ limit }) }),
   ),
   'POST /api/batches': route(
     {

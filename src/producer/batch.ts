@@ -9,7 +9,7 @@ import { unknownPriceProblem } from '../core/money.js';
 import type { RunResult } from '../core/result.js';
 import { findAgent } from '../runs/agents.js';
 import { cancelBatch, pagesOf, readBatch, steerBatch } from '../runs/batch-control.js';
-import { type BatchForecast, forecastBatch } from '../runs/batch-forecast.js';
+import { type BatchForecast, forecastOf } from '../runs/batch-forecast.js';
 import { type BatchStatus, statusOf } from '../runs/batch-view.js';
 import { listRuns } from '../runs/list.js';
 import type { BatchControl } from '../store/records.js';
@@ -40,8 +40,8 @@ export class Batch<Output = Json> {
   }
 
   /** The status, with the time left and the cost to expect. */
-  forecast(): Promise<BatchForecast> {
-    return forecastBatch(this.#store, this.id);
+  async forecast(): Promise<BatchForecast> {
+    return forecastOf(this.#store, await readBatch(this.#store, this.id));
   }
 
   /** Waits until the batch has finished or paused, through any outage of Redis. */

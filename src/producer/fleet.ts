@@ -10,7 +10,7 @@ import { Counts } from '../telemetry/counts.js';
 const KEPT_MINUTES = 24 * 60;
 const MINUTES_AT_ONCE = 120;
 
-export const windowOptions = z.strictObject({ minutes: count.max(KEPT_MINUTES).optional() });
+const windowOptions = z.strictObject({ minutes: count.max(KEPT_MINUTES).optional() });
 
 /** The fleet as a whole: what it does, who serves what, and what holds it back. */
 export class Fleet {

@@ -4,6 +4,7 @@ import type { Config, ReadyConfig } from '../config/config.js';
 import type { OutputOf } from '../core/agent.js';
 import { TurnmillError } from '../core/errors.js';
 import type { RunInput } from '../core/input.js';
+import { type BatchForecast, forecastOf } from '../runs/batch-forecast.js';
 import {
   type BatchOptions,
   type BatchRow,
@@ -23,6 +24,7 @@ import {
 import { listRuns, pageOfRuns, type RunFilter, type RunPage } from '../runs/list.js';
 import { checkAgentName, type SubmitOptions, submitRun } from '../runs/submit.js';
 import type { RunSummary } from '../runs/view.js';
+import type { StoredBatch } from '../store/operations.js';
 import { batchKey } from '../store/records.js';
 import { Store } from '../store/store.js';
 import { createLogger } from '../telemetry/logger.js';
@@ -58,7 +60,11 @@ export class Mill<C extends Config = Config> {
   };
   readonly fleet: Fleet;
   readonly batches = {
-    list: ({ limit = 20 }: { limit?: number } = {}): Promise<BatchStatus[]> => this.#listBatches(limit),
+    list: async ({ limit = 20 }: { limit?: number } = {}): Promise<BatchStatus[]> =>
+      (await this.#readBatches(limit)).map(statusOf),
+    /** The same, each with the time left and the cost to expect. */
+    forecast: async ({ limit = 20 }: { limit?: number } = {}): Promise<BatchForecast[]> =>
+      Promise.all((await this.#readBatches(limit)).map((batch) => forecastOf(this.#store, batch))),
   };
 
   /** The calls that wait for a decision, oldest first. */
@@ -165,10 +171,10 @@ export class Mill<C extends Config = Config> {
     throw new TurnmillError('conflict', `Batch "${id}" exists, with other rows. Use a new id, or the same rows.`);
   }
 
-  async #listBatches(limit: number): Promise<BatchStatus[]> {
+  async #readBatches(limit: number): Promise<StoredBatch[]> {
     checkOptions('Filter', z.object({ limit: count }), { limit }, 'invalid_input');
     const keys = await this.#store.call('listBatches', { limit });
     const stored = await Promise.all(keys.map((key) => this.#store.call('readBatch', { key })));
-    return stored.flatMap((batch) => (batch ? statusOf(batch) : []));
+    return stored.flatMap((batch) => batch ?? []);
   }
 }

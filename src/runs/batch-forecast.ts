@@ -1,7 +1,7 @@
 import { roundUsd } from '../core/money.js';
 import type { BatchPace } from '../store/fleet-operations.js';
+import type { StoredBatch } from '../store/operations.js';
 import type { Store } from '../store/store.js';
-import { readBatch } from './batch-control.js';
 import { type BatchStatus, statusOf } from './batch-view.js';
 
 export interface BatchForecast extends BatchStatus {
@@ -22,8 +22,7 @@ function projectedCost(status: BatchStatus, { rowCostUsd }: BatchPace): number |
   return perRow === undefined ? null : roundUsd(Math.max(costUsd, perRow * (total - canceled)));
 }
 
-export async function forecastBatch(store: Store, id: string): Promise<BatchForecast> {
-  const stored = await readBatch(store, id);
+export async function forecastOf(store: Store, stored: StoredBatch): Promise<BatchForecast> {
   const status = statusOf(stored);
   const pace = status.state === 'finished' ? {} : await store.call('batchPace', { key: stored.control.key });
   const left = status.total - status.succeeded - status.failed - status.canceled;

@@ -54,3 +54,14 @@ test('a batch under way has a forecast, and a repeated key neither resumes nor a
   expect(await post('/api/batches/k/cancel')).toMatchObject({ state: 'finished', canceled: 4 });
   expect((await call('POST', '/api/batches/other/retry', {})).status).toBe(404);
 });
+
+test('a download that fails on the way breaks off, and never looks whole', async () => {
+  const { url, mill } = await startApi({ script: [], worker: false });
+  const rows = Array.from({ length: 40 }, (_, index) => ({ input: `${index}`, context: 'x'.repeat(900_000) }));
+  await (await mill.submitBatch('agent', rows, { id: 'large' })).cancel();
+  const response = await fetch(`${url}/api/batches/large/results`);
+
+  await mill.submitBatch('agent', ['other'], { id: 'large' });
+
+  await expect(response.text()).rejects.toThrow('terminated');
+});
