@@ -6,7 +6,7 @@ import { median } from '../measure.mjs';
 import { COMMAND, start, startRedis } from '../servers.mjs';
 
 const [flood, latencyMs] = process.argv.slice(2).map(Number);
-const SAMPLES = 7;
+const SAMPLES = 5;
 const SUBMITTED_AT_ONCE = 1000;
 
 const model = await startScriptedModel({ record: false, latencyMs, script: [() => toolUse('look', {}), 'Done'] });
