@@ -8,5 +8,6 @@ const ADVICE =
 export function script({ results: [result] }) {
   if (!result) return toolUse('list_orders', {});
   const orders = JSON.parse(result.text).map(({ item, arrives }) => `Your ${item} arrives on ${arrives}.`);
-  return [...orders, ADVICE].join(' ');
+  // A block for every three words, so that it streams word by word.
+  return [...orders, ADVICE].join(' ').match(/(\S+\s*){1,3}/g);
 }

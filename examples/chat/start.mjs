@@ -11,7 +11,7 @@ const path = (name) => fileURLToPath(new URL(name, import.meta.url));
 // The example always uses a private Redis, and only the worker, with --live, gets anything of the user's account.
 const keyless = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('ANTHROPIC_')));
 const shared = { REDIS_URL: '', NODE_ENV: '', TURNMILL_NAMESPACE: live ? 'chat' : 'scripted-chat' };
-const model = live ? undefined : await startScriptedModel({ script, chunkDelayMs: 100, record: false });
+const model = live ? undefined : await startScriptedModel({ script, chunkDelayMs: 50, record: false });
 const account = model
   ? { ...keyless, ANTHROPIC_BASE_URL: model.url, ANTHROPIC_API_KEY: 'scripted-model' }
   : process.env;

@@ -4,7 +4,7 @@ import { expect, test, vi } from 'vitest';
 import { Inbox } from '../../src/store/inbox.js';
 import { Store } from '../../src/store/store.js';
 import { fault, toolUse } from '../../src/testing/index.js';
-import { addClient, rawRedis, startFleet, tool, until } from '../support/fleet.js';
+import { addClient, addWorker, rawRedis, startFleet, tool, until } from '../support/fleet.js';
 import { gate, ownRedis, times } from '../support/probes.js';
 import { collect, draftOf, LONG, lastSaid, storedOf } from './support.js';
 
@@ -50,18 +50,26 @@ test('a reader that reconnects anywhere misses no stored event and gets none twi
 });
 
 test('a late reader gets the text so far, and a retried stream is reset', async () => {
+  const endless = Array.from({ length: 1000 }, (_, index) => `word${index} `);
   const { mill, config } = await startFleet({
-    script: ({ attempt }) => (attempt === 1 ? fault.drop(`Lost ${LONG}`) : LONG),
+    script: ({ attempt }) => (attempt === 1 ? fault.drop(['Lost', 'for', 'good']) : endless),
     model: { chunkDelayMs: 15 },
+    worker: false,
   });
-  const [run, other, early] = [await mill.submit('agent', 'Go.'), await addClient(config), []];
-  const reading = collect(run.events(), early);
-  await until(() => expect(draftOf(early)).toMatch(/^word0 word1/));
-  const late = await collect(other.run(run.id).events());
-  await reading;
-
+  const [run, early, late] = [await mill.submit('agent', 'Go.'), [], []];
+  const reading = [collect(run.events(), early)];
+  await until(() => expect(early).toMatchObject([{ type: 'waiting' }]));
+  await addWorker(config);
+  await until(() => expect(draftOf(early)).toMatch(/^word0 word1 /));
   expect(early.filter(({ type }) => type === 'reset')).toHaveLength(1);
-  for (const events of [early, late]) expect(draftOf(events.slice(0, -2))).toBe(LONG);
+
+  const soFar = draftOf(early);
+  reading.push(collect((await addClient(config)).run(run.id).events(), late));
+  await until(() => expect(draftOf(late).length).toBeGreaterThan(soFar.length + 20));
+  expect(draftOf(late)).toBe(endless.join('').slice(0, draftOf(late).length));
+  await run.cancel();
+  for (const events of await Promise.all(reading))
+    expect(events.slice(-2)).toMatchObject([{ type: 'reset' }, { type: 'end' }]);
 });
 
 test("an exchange's handle gives only its own events, and does not poll while it waits", async (context) => {
