@@ -176,6 +176,10 @@ export class Lease {
       this.onViewer?.(body);
       return;
     }
+    if (kind === 'left') {
+      this.viewers = this.viewers.filter((viewer) => viewer !== body);
+      return;
+    }
     if (kind === 'lost') {
       this.doubted = true;
       this.granted = false;

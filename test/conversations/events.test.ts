@@ -130,3 +130,12 @@ test('5,000 readers share their connections and requests', async (context) => {
   expect((await reading).every((events) => events.at(-1).result.text === 'Done')).toBe(true);
   expect(calls.length).toBeLessThan(2500);
 });
+
+test('the text stops in mid-reply when its last reader leaves', async (context) => {
+  const { mill } = await startFleet({ script: [LONG.split(/(?<= )/)], model: { chunkDelayMs: 3 } });
+  const { calls } = spyOn(Inbox, 'send', context);
+  const run = await mill.submit('agent', 'Go.');
+  for await (const { type } of run.events()) if (type === 'text') break;
+  expect((await run.result()).text).toBe(LONG);
+  expect(calls.map(([, , , body]) => JSON.parse(body).text).join('')).not.toContain(LONG.slice(-20));
+});

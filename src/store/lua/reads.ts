@@ -49,6 +49,7 @@ function ops.watch(args)
   if args.lifeMs == 0 then
     tokens[args.token] = nil
     run[args.role] = next(tokens) and tokens or nil
+    if run.owner then notify(run.owner, run.id, 'left', args.token) end
     return nil
   end
   local key, round = P .. 'r:' .. run.id, args.round or run.sends or 0
