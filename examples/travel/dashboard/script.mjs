@@ -1,6 +1,8 @@
 import { fault, reply, toolUse } from 'turnmill/testing';
 
 const parsed = (result) => JSON.parse(result.text);
+/** Each block is streamed by itself, so that a long answer can be watched as it is written. */
+const inBlocks = (text) => text.match(/.+\n*/g);
 
 /** What the scripted model says in each turn, by the prompt's first word. A prompt ends with its city. */
 const conversations = {
@@ -22,11 +24,13 @@ const conversations = {
     (_, [, flight, hotel]) =>
       toolUse('calculator', { expression: `${parsed(flight).usd} + 4 * ${hotel.text.match(/\$(\d+)/)?.[1] ?? 0}` }),
     (city, [total]) =>
-      `Four nights in ${city} come to $${total.text}, with the morning flight.\n\n` +
-      'Day 1: arrive, and walk through the old town before dinner.\n' +
-      'Day 2: the market in the morning, and the museums when it gets busy.\n' +
-      'Day 3: a day trip by train. Buy the tickets the evening before.\n' +
-      'Day 4: keep it free for whatever you liked best.\n\nShall I book it?',
+      inBlocks(
+        `Four nights in ${city} come to $${total.text}, with the morning flight.\n\n` +
+          'Day 1: arrive, and walk through the old town before dinner.\n' +
+          'Day 2: the market in the morning, and the museums when it gets busy.\n' +
+          'Day 3: a day trip by train. Buy the tickets the evening before.\n' +
+          'Day 4: keep it free for whatever you liked best.\n\nShall I book it?',
+      ),
   ],
   Book: [
     (city) => ['This needs a person to agree.', toolUse('book_trip', { city, nights: 4, totalUsd: 950 })],

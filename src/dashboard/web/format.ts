@@ -51,6 +51,6 @@ export const promptTokens = (usage: Usage): number =>
 
 /** Short values stay on one line. */
 export function json(value: unknown): string {
-  const line = JSON.stringify(value) ?? '';
-  return line.length <= 60 ? line : JSON.stringify(value, null, 2);
+  const lines = JSON.stringify(value, null, 2) ?? '';
+  return lines.length <= 60 ? lines.replace(/\n */g, ' ') : lines;
 }

@@ -39,6 +39,7 @@ export function useLive<Data>(load: (previous?: Data) => Promise<Data>, key = ''
       isLoading = true;
       while (isStale && !hasLeft) {
         isStale = false;
+        const startedAt = performance.now();
         let error: RequestFailed | undefined;
         try {
           data = await load(data);
@@ -47,6 +48,8 @@ export function useLive<Data>(load: (previous?: Data) => Promise<Data>, key = ''
           if (error.status === 404) data = undefined;
         }
         if (!hasLeft) setState({ key, data, error });
+        // However much happens, loading takes at most half of the time.
+        if (isStale) await new Promise((resolve) => setTimeout(resolve, Math.min(2000, performance.now() - startedAt)));
       }
       isLoading = false;
     }

@@ -34,11 +34,11 @@ function Figures(batch: BatchForecast): VNode {
         value={usd(batch.costUsd)}
         note={maxCostUsd ? `of a budget of ${usd(maxCostUsd)}` : undefined}
       />
-      <Stat label="Projected cost" value={usd(batch.projectedCostUsd)} />
+      <Stat label="Projected" value={usd(batch.projectedCostUsd)} />
       <Stat
         label="Tokens in / out"
         value={`${compact(promptTokens(usage))} / ${compact(usage.outputTokens)}`}
-        note={`Cache hit rate ${percent(batch.cacheHitRate)}`}
+        note={`${percent(batch.cacheHitRate)} cached`}
       />
     </div>
   );
@@ -53,7 +53,7 @@ function Causes({ id, causes }: BatchForecast): VNode {
         columns={[
           { title: 'Cause', cell: ({ code }) => <a href={runsHref({ batch: id, error: code })}>{code}</a> },
           { title: 'Rows', kind: 'number', cell: (cause) => count(cause.count) },
-          { title: 'Example', kind: 'prose', cell: ({ example }) => example },
+          { title: 'Example', kind: 'prose rest', cell: ({ example }) => example },
         ]}
       />
     </Card>
@@ -64,7 +64,7 @@ export function BatchPage({ id }: { id: string }): VNode {
   const live = useLive(() =>
     Promise.all([
       api('GET /api/batches/:id', { ids: [id] }),
-      api('GET /api/runs', { query: { batch: id, limit: 15 } }),
+      api('GET /api/runs', { query: { batch: id, status: 'succeeded', limit: 10 } }),
     ]),
   );
   const shown = live.data?.[0];
@@ -85,6 +85,7 @@ export function BatchPage({ id }: { id: string }): VNode {
               <span>
                 Created <Time at={batch.createdAt} />
               </span>
+              <a href={runsHref({ batch: id })}>All its runs</a>
               {batch.approvals > 0 && <a href="#/approvals">{plural(batch.approvals, 'call')} to approve</a>}
             </p>
             {batch.waiting && <Notice tone="warn">{batch.waiting.message}</Notice>}
@@ -92,7 +93,7 @@ export function BatchPage({ id }: { id: string }): VNode {
             <Figures {...batch} />
             {batch.causes.length > 0 && <Causes {...batch} />}
             {runs.length > 0 && (
-              <Card title="Latest runs" aside={<a href={runsHref({ batch: id })}>All its runs</a>}>
+              <Card title="Latest to succeed">
                 <RunTable runs={runs} />
               </Card>
             )}

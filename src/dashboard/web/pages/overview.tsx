@@ -80,13 +80,9 @@ function Totals({ totals, cacheHitRate }: Overview): VNode {
   return (
     <div class="stats">
       <Stat label="Spend" value={usd(totals.costUsd)} />
-      <Stat
-        label="Tokens in"
-        value={compact(promptTokens(usage))}
-        note={`${compact(usage.cacheReadTokens)} from the cache`}
-      />
+      <Stat label="Tokens in" value={compact(promptTokens(usage))} note={`${compact(usage.cacheReadTokens)} cached`} />
       <Stat label="Tokens out" value={compact(usage.outputTokens)} />
-      <Stat label="Cache hit rate" value={percent(cacheHitRate)} note="of prompt tokens" />
+      <Stat label="Cache hit rate" value={percent(cacheHitRate)} />
       <Stat label="Model calls" value={count(modelCalls)} note={`${count(modelErrors)} failed`} />
       <Stat label="Tool calls" value={count(toolCalls)} note={`${count(toolErrors)} failed`} />
     </div>

@@ -70,7 +70,7 @@ export function ToolsPage(): VNode {
       <Loaded live={live}>
         {({ tools, agents, workers }) => (
           <>
-            <Card title="Tools" aside="Calls, times and errors of the last 15 minutes">
+            <Card title="Tools" aside={<span class="wide">Calls, times and errors of the last 15 minutes</span>}>
               {tools.length > 0 ? (
                 <Table rows={tools} columns={TOOLS} keyOf={({ name }) => name} />
               ) : (

@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
-import type { InputEntry } from '../../../core/transcript.js';
+import type { Block } from '../../../core/input.js';
+import type { InputEntry, ReplyEntry } from '../../../core/transcript.js';
 import { compact, duration, promptTokens, usd } from '../format.js';
 import { Text } from '../ui/text.js';
 import { Fork } from './actions.js';
@@ -24,9 +25,21 @@ function Input({ messages }: InputEntry): VNode {
   );
 }
 
+/** Calls are shown apart. Citations split a sentence into blocks, so neighbouring texts are joined. */
+function blocksToShow({ content, discarded }: ReplyEntry): Block[] {
+  const blocks: Block[] = [];
+  for (const block of content) {
+    const last = blocks.at(-1);
+    if (block.type === 'text' && last?.type === 'text')
+      blocks[blocks.length - 1] = { type: 'text', text: last.text + block.text };
+    else if (block.type !== 'tool_use' || discarded) blocks.push(block);
+  }
+  return blocks;
+}
+
 function TurnView({ runId, turn, progress }: { runId: string; turn: Turn; progress: Streamed['progress'] }): VNode {
   const { number, reply, calls } = turn;
-  const { content, discarded, usage } = reply;
+  const { discarded, usage } = reply;
   return (
     <article class="step" id={`turn-${number}`} tabIndex={-1}>
       <header>
@@ -43,7 +56,7 @@ function TurnView({ runId, turn, progress }: { runId: string; turn: Turn; progre
           </span>
         )}
       </header>
-      <Content content={discarded ? content : content.filter(({ type }) => type !== 'tool_use')} />
+      <Content content={blocksToShow(reply)} />
       {calls.map((call) => (
         <CallView key={call.callId} runId={runId} call={call} progress={progress[call.callId]} />
       ))}

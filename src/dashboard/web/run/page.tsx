@@ -1,4 +1,5 @@
 import type { VNode } from 'preact';
+import { useMemo } from 'preact/hooks';
 import { addUsage, isFinal, NO_USAGE } from '../../../core/result.js';
 import type { RunDetails } from '../../contract.js';
 import { api } from '../api.js';
@@ -21,6 +22,11 @@ interface Shown {
 }
 
 async function load(id: string, before?: Shown): Promise<Shown> {
+  // A transcript can be megabytes, and that of a finished run changes only together with its result.
+  if (before?.run.result) {
+    const { result } = await api('GET /api/runs/:id/result', { ids: [id] });
+    if (json(result) === json(before.run.result)) return before;
+  }
   const run = await api('GET /api/runs/:id', { ids: [id] });
   // An id may be deleted and used again.
   return { run, steps: stepsOf(run, before?.run.createdAt === run.createdAt ? before.steps : []) };
@@ -83,6 +89,7 @@ function Value({ title, value }: { title: string; value: unknown }): VNode | nul
 
 function Body({ run, steps }: Shown): VNode {
   const { runId, status, waiting, error, result, transcriptDropped } = run;
+  const timeline = useMemo(() => steps.some(isTurn) && <Waterfall steps={steps} />, [steps]);
   return (
     <>
       <Facts {...run} />
@@ -99,7 +106,7 @@ function Body({ run, steps }: Shown): VNode {
         </Notice>
       )}
       <Figures run={run} steps={steps} />
-      {steps.some(isTurn) && <Waterfall steps={steps} />}
+      {timeline}
       {transcriptDropped ? (
         <Value title="Answer" value={result?.text || null} />
       ) : (

@@ -52,6 +52,15 @@ function rowsOf(steps: Step[], now: number): Row[] {
   return rows;
 }
 
+/** The rows are one stop for the Tab key, because there may be hundreds. */
+function moveByArrow(event: KeyboardEvent): void {
+  const row = event.currentTarget as HTMLElement;
+  const next = { ArrowDown: row.nextElementSibling, ArrowUp: row.previousElementSibling }[event.key];
+  if (!(next instanceof HTMLButtonElement)) return;
+  event.preventDefault();
+  next.focus();
+}
+
 function RowView({ turn, call, spans, length }: Row & { length: number }): VNode {
   const { usage, costUsd } = turn.reply;
   const share = (ms: number): string => `${(ms / length) * 100}%`;
@@ -60,7 +69,8 @@ function RowView({ turn, call, spans, length }: Row & { length: number }): VNode
     <button
       type="button"
       class={call ? 'row' : 'row model'}
-      tabIndex={call ? -1 : 0}
+      tabIndex={!call && turn.number === 1 ? 0 : -1}
+      onKeyDown={moveByArrow}
       title={spans.map(({ label, from, to }) => `${label} ${duration(to - from)}`).join(', ')}
       onClick={() => document.getElementById(`turn-${turn.number}`)?.focus()}
     >

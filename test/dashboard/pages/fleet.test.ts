@@ -1,0 +1,159 @@
+import { readFileSync } from 'node:fs';
+import { expect, test } from 'vitest';
+import { fault, toolUse } from '../../../src/testing/index.js';
+import { addWorker, hang, MODEL, startFleet, tool, until } from '../../support/fleet.js';
+import { openDashboard, useBrowser } from './browser.js';
+
+useBrowser();
+
+const callOnce = (name) => [({ prompt }) => toolUse(name, { prompt }), ({ results }) => results[0].text];
+
+test('empty pages say what to do, and fill without a reload', async () => {
+  const { config, mill } = await startFleet({ script: ['Hello.'], worker: false });
+  const { page, visit, sees, follow, region } = await openDashboard(config, '#/nowhere');
+  await sees('no such page');
+  const advice = {
+    Runs: 'turnmill run',
+    Batches: 'turnmill batch',
+    Tools: 'turnmill worker',
+    Approvals: 'needsApproval',
+    Overview: 'turnmill run',
+  };
+  for (const [name, words] of Object.entries(advice)) {
+    await follow(name, page.getByRole('navigation', { name: 'Main' }));
+    await sees(name, page.getByRole('heading', { level: 1 }));
+    await sees(words);
+  }
+
+  await addWorker(config);
+  const run = await mill.submit('agent', 'Hi');
+  await sees('Succeeded 1', region('Throughput'));
+  await sees(MODEL, region('Models and rate limits'));
+  await follow('1 hour');
+  await sees('The last hour');
+  await follow('Succeeded');
+  await sees(run.id, page.getByRole('row'));
+
+  await page.setViewportSize({ width: 360, height: 700 });
+  for (const [hash, text] of [
+    ['#/', MODEL],
+    ['#/runs', run.id],
+    [`#/runs/${run.id}`, 'Hello.'],
+    ['#/tools', 'Serving'],
+  ]) {
+    await visit(hash);
+    await sees(text);
+    expect(await page.evaluate(() => document.documentElement.scrollWidth), hash).toBeLessThanOrEqual(360);
+  }
+});
+
+test('runs are filtered, paged and found by id', async () => {
+  const { config, mill, ask } = await startFleet({
+    script: ({ prompt }) => (prompt === 'Fail' ? fault.error(400) : 'Done.'),
+  });
+  await ask('Fail', { id: 'bad' });
+  await ask('Go', { id: 'tagged', tags: ['vip'] });
+  await (await mill.submitBatch('agent', Array(50).fill('Go'), { id: 'fifty' })).wait();
+  const { page, sees, follow, hasStatus } = await openDashboard(config, '#/runs');
+  const lists = (ids) => until(async () => expect(await page.locator('a.id').allTextContents()).toEqual(ids));
+
+  await follow('Older');
+  await lists(['tagged', 'bad']);
+  await page.getByLabel('Status').selectOption('failed');
+  await lists(['bad']);
+  const filters = [
+    ['Tag', 'vip', ['tagged']],
+    ['Error code', 'model_error', ['bad']],
+    ['Batch', 'fifty', Array(50).fill(expect.any(String))],
+    ['Agent', 'other', []],
+  ];
+  for (const [label, value, ids] of filters) {
+    await follow('Clear');
+    await sees('Older');
+    await page.getByLabel(label).fill(value);
+    await page.keyboard.press('Enter');
+    await page.waitForURL((url) => url.hash.endsWith(`=${value}`));
+    await page.reload();
+    await lists(ids);
+  }
+  await sees('No runs match');
+  await page.getByLabel('Run id').fill(' bad ');
+  await page.keyboard.press('Enter');
+  await hasStatus('Failed');
+});
+
+test('a batch is paused, resumed, canceled, retried and downloaded', async () => {
+  const { config, mill } = await startFleet({
+    script: ({ prompt, attempt }) => {
+      if (prompt === 'Hang') return toolUse('hang', {});
+      return prompt === 'Fail' && attempt === 1 ? fault.error(400, { message: 'A bad row.' }) : 'Done.';
+    },
+    agent: { tools: [tool('hang', hang)] },
+  });
+  await mill.submitBatch('agent', ['Go', 'Hang'], { id: 'stuck' });
+  await (await mill.submitBatch('agent', ['Go', 'Fail'], { id: 'mixed' })).wait();
+  const { page, visit, sees, follow, button, confirm, region, hasStatus } = await openDashboard(config, '#/batches');
+
+  await sees('1 of 2', page.getByRole('row', { name: 'stuck' }));
+  await follow('stuck');
+  await button('Pause').click();
+  await hasStatus('Paused');
+  await button('Resume').click();
+  await hasStatus('Running');
+  await confirm('Cancel batch');
+  await hasStatus('Finished');
+  expect(await mill.batch('stuck').status()).toMatchObject({ succeeded: 1, canceled: 1 });
+
+  await visit('#/batches/mixed');
+  await sees('A bad row.', region('Failures by cause'));
+  await confirm('Retry failed');
+  await sees('Succeeded2', page.locator('.stat'));
+  await hasStatus('Finished');
+  for (const format of ['JSONL', 'CSV']) {
+    const [download] = await Promise.all([page.waitForEvent('download'), button(`Download ${format}`).click()]);
+    expect(download.suggestedFilename()).toMatch(new RegExp(`mixed.*\\.${format.toLowerCase()}$`));
+    expect(readFileSync(await download.path(), 'utf8').match(/Done\./g)).toHaveLength(2);
+  }
+
+  await (await mill.submitBatch('agent', ['Go'], { id: 'poor', maxCostUsd: 0.000001 })).wait();
+  await visit('#/batches/poor');
+  await confirm('Resume', { Budget: '5' });
+  await hasStatus('Finished');
+});
+
+test('a paused tool gathers a backlog, which the overview names, until it is resumed', async () => {
+  const { config, mill } = await startFleet({
+    script: callOnce('look'),
+    agent: { tools: [tool('look', () => 'Seen.')] },
+  });
+  const { page, visit, sees, follow, button, confirm, region } = await openDashboard(config, '#/tools');
+  await sees('look', region('Workers'));
+  await confirm('Pause');
+  await sees('Paused', region('Tools'));
+  const run = await mill.submit('agent', 'Go');
+  await until(async () => expect((await run.status()).waiting?.code).toBe('tool_paused'));
+
+  await visit('#/');
+  await sees('look', page.locator('.notice'));
+  await follow('Open tools and workers');
+  await sees(/^1$/, region('Tools').getByRole('row', { name: 'look' }).getByRole('cell').nth(4));
+  await button('Resume').click();
+  expect((await run.result()).text).toBe('Seen.');
+});
+
+test('calls are denied in the inbox and approved on their run', async () => {
+  const { config, mill } = await startFleet({
+    script: callOnce('pay'),
+    agent: { tools: [tool('pay', () => 'Paid.', { needsApproval: true })] },
+  });
+  const [denied, approved] = await Promise.all(['Alice', 'Bob'].map((prompt) => mill.submit('agent', prompt)));
+  const { page, sees, follow, confirm, region } = await openDashboard(config, '#/approvals');
+  await sees('Approvals2', page.getByRole('navigation'));
+  await confirm('Deny', { Reason: 'Too much' }, region('pay').filter({ hasText: 'Alice' }));
+  expect((await denied.result()).text).toContain('Too much');
+
+  await follow(approved.id);
+  await sees('Needs approval', region('Call to pay'));
+  await confirm('Approve');
+  await sees(/Approved by the dashboard.*Paid\./, region('Call to pay'));
+});
