@@ -93,3 +93,13 @@ export async function redisBytes(address) {
   redis.disconnect();
   return bytes;
 }
+
+/** The environment of a turnmill command that is to use this Redis and this scripted model. */
+export function commandEnv({ host, port }, model) {
+  return {
+    ...process.env,
+    REDIS_URL: `redis://${host}:${port}`,
+    ANTHROPIC_BASE_URL: model.url,
+    ANTHROPIC_API_KEY: 'bench',
+  };
+}

@@ -2,17 +2,14 @@
 import { once } from 'node:events';
 import { join } from 'node:path';
 import { connect } from 'turnmill';
-import { COMMAND, redisBytes, start, startRedis } from '../servers.mjs';
+import { COMMAND, commandEnv, redisBytes, start, startRedis } from '../servers.mjs';
 
 const megabytes = (bytes) => bytes / 2 ** 20;
 
 export async function startFleet(model, extraEnv) {
   const redis = await startRedis();
   const env = {
-    ...process.env,
-    REDIS_URL: `redis://${redis.host}:${redis.port}`,
-    ANTHROPIC_BASE_URL: model.url,
-    ANTHROPIC_API_KEY: 'bench',
+    ...commandEnv(redis, model),
     LOG_LEVEL: 'silent',
     ...extraEnv,
   };

@@ -5,7 +5,7 @@ import Anthropic from '@anthropic-ai/sdk';
 import { betaTool } from '@anthropic-ai/sdk/helpers/beta/json-schema';
 import { connect } from 'turnmill';
 import { reply, startScriptedModel, toolUse } from 'turnmill/testing';
-import { COMMAND, start, startRedis } from '../servers.mjs';
+import { COMMAND, commandEnv, start, startRedis } from '../servers.mjs';
 import { lookUp, params } from './turnmill.config.mjs';
 
 const ROWS = 600;
@@ -28,9 +28,8 @@ const prompts = Array.from(
 const script = [toolUse('look_up', {}), ({ prompt }) => reply('Fixed. '.repeat(20 + (prompt.length % 170)))];
 
 async function withTurnmill(model) {
-  const { host, port } = await startRedis();
-  const redis = `redis://${host}:${port}`;
-  const env = { ...process.env, REDIS_URL: redis, ANTHROPIC_BASE_URL: model.url, ANTHROPIC_API_KEY: 'bench' };
+  const redis = await startRedis();
+  const env = commandEnv(redis, model);
   const args = [COMMAND, 'worker', '--config', join(import.meta.dirname, 'turnmill.config.mjs')];
   const workers = Array.from({ length: WORKERS }, () =>
     start(process.execPath, args, { env, stdio: ['ignore', 'ignore', 'pipe'] }),

@@ -6,7 +6,7 @@ import { text } from 'node:stream/consumers';
 import { Redis } from 'ioredis';
 import { connect } from 'turnmill';
 import { startScriptedModel, toolUse } from 'turnmill/testing';
-import { COMMAND, dir, start, startRedis } from '../servers.mjs';
+import { COMMAND, commandEnv, dir, start, startRedis } from '../servers.mjs';
 
 const [rows, format] = [Number(process.argv[2]), process.argv[3]];
 const tickets = Array.from({ length: rows }, (_, id) => ({
@@ -25,12 +25,7 @@ const model = await startScriptedModel({
   record: false,
 });
 const redis = await startRedis();
-const env = {
-  ...process.env,
-  REDIS_URL: `redis://${redis.host}:${redis.port}`,
-  ANTHROPIC_BASE_URL: model.url,
-  ANTHROPIC_API_KEY: 'bench',
-};
+const env = commandEnv(redis, model);
 const command = [COMMAND, '--config', join(import.meta.dirname, 'turnmill.config.mjs')];
 
 async function timed(...args) {

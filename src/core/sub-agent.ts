@@ -6,7 +6,7 @@ import type { Answer } from './outcome.js';
 import type { RunResult } from './result.js';
 import { type Run, withBill } from './run.js';
 import type { ApiTool } from './tool.js';
-import { type InputEntry, openCallsOf } from './transcript.js';
+import type { InputEntry } from './transcript.js';
 
 /** What a sub-agent's run starts from. Its context is its parent's. */
 export interface Delegation {
@@ -21,10 +21,6 @@ export function subAgentTool({ name, description }: Agent): ApiTool {
 
 function isSubAgent({ agent }: Run, { name }: BetaToolUseBlock): boolean {
   return agent.callable.some((tool) => tool.isAgent && tool.name === name);
-}
-
-export function waitsForSubAgent(run: Run): boolean {
-  return openCallsOf(run.entries).some((call, index) => run.outcomes[index] === null && isSubAgent(run, call));
 }
 
 /** Sub-agents that start together share what is left of the budget evenly, so that together they cannot pass it. */

@@ -43,6 +43,7 @@ export class Lease {
   private wakeUp: { news?: News } | undefined;
   /** Word has come that the run is another's, and Redis has yet to confirm it. */
   private doubted = false;
+  private isSlow = false;
   private endHold: (() => void) | undefined;
   private readonly unlisten: () => void;
 
@@ -109,7 +110,8 @@ export class Lease {
   /** Returns when there may be something new to decide on, or with the run parked. `keep` forbids parking. */
   async wait(waiting: Waiting, until: number | undefined, how: 'hold' | 'park' | 'keep'): Promise<void> {
     if (this.isUnsaved) return void (await this.commit());
-    if (how !== 'park' && !this.wakeUp) await this.hold(until);
+    const parksAtOnce = how === 'park' || (how === 'hold' && this.isSlow);
+    if (!parksAtOnce && !this.wakeUp) await this.hold(until);
     const { wakeUp } = this;
     this.wakeUp = undefined;
     if (wakeUp?.news) {
@@ -165,6 +167,7 @@ export class Lease {
     // News is as old as its trip, so the freshest shows Redis's clock best.
     this.clockOffset = Math.max(this.clockOffset, news.now - Date.now());
     this.granted = news.state === 'granted';
+    this.isSlow = news.slow === true;
     this.viewers = news.viewers ?? [];
     this.run = { ...this.run, origin: news.origin, delegated: billOf(news.delegated) };
     if (news.outcomes) this.run = withOutcomes(this.run, news.outcomes);

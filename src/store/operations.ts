@@ -28,6 +28,8 @@ export interface News {
   origin: number;
   /** Present when no dispatched call is still pending. */
   outcomes?: (Settled | null)[];
+  /** Every pending call waits for a person, an outside system or a sub-agent. */
+  slow?: true;
   viewers?: string[];
   delegated?: Spending;
   /** In an economy batch, what the pool delivered. */

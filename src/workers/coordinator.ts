@@ -5,7 +5,6 @@ import { deadlineOf } from '../core/next.js';
 import type { Answer } from '../core/outcome.js';
 import type { OutputCheck } from '../core/output.js';
 import type { Run, Waiting } from '../core/run.js';
-import { waitsForSubAgent } from '../core/sub-agent.js';
 import type { ToolCall } from '../core/tool.js';
 import { openCallsOf } from '../core/transcript.js';
 import { openLease } from '../runs/acquire.js';
@@ -147,8 +146,7 @@ export class Coordinator {
           return lease.handBack();
         }
         if (ownTools.size > 0) startOwnCalls(lease, true);
-        const isLong = waiting.code === 'account' || waitsForSubAgent(lease.run);
-        return lease.wait(waiting, until, running.size > 0 ? 'keep' : isLong ? 'park' : 'hold');
+        return lease.wait(waiting, until, running.size > 0 ? 'keep' : waiting.code === 'account' ? 'park' : 'hold');
       },
     };
   }

@@ -28,7 +28,12 @@ local function revoke(run, index, call)
   call.token, call.deadline = nil, nil
 end
 
+local SLOW_GATES = { approval = 1, outside = 1, child = 1 }
+
 local function setGate(run, index, call, gate, timeoutMs)
+  if SLOW_GATES[gate] or SLOW_GATES[call.gate] then
+    run.slow = (run.slow or 0) + (SLOW_GATES[gate] or 0) - (SLOW_GATES[call.gate] or 0)
+  end
   if call.gate == 'approval' or gate == 'approval' then
     local member = index .. ' ' .. run.id
     for _, key in ipairs({ P .. 'approvals', batchOf(run) and P .. 'approvals:' .. run.group or nil }) do
@@ -43,7 +48,7 @@ local function setGate(run, index, call, gate, timeoutMs)
 end
 
 local function recordOutcome(run, index, call, outcome)
-  if call.gate == 'approval' then setGate(run, index, call, nil) end
+  if SLOW_GATES[call.gate] then setGate(run, index, call, nil) end
   local times = { queuedAt = call.queuedAt, startedAt = call.startedAt, endedAt = now, approval = call.approval,
     child = call.child }
   R('HSET', P .. 'c:' .. run.id, 'o' .. index, object(times, { outcome = outcome }))
@@ -82,9 +87,10 @@ local function noteIdleness(run)
   if run.group and not run.owner and not run.job then setIdle(run, waitsOnlyForOthers(run)) end
 end
 
+-- An owner also hears when only slow calls are left, so that it parks the run.
 local function wakeIfAnswered(run)
   noteIdleness(run)
-  if run.open > 0 then return end
+  if run.open > 0 then return run.owner and run.open == run.slow and wake(run) end
   startClock(run)
   wake(run, grantAhead(run) and 'granted' or 'ready')
 end
@@ -179,8 +185,7 @@ local function postpone(run, index, call, again)
   if again.gate then
     setGate(run, index, call, again.gate, again.timeoutMs)
     tell(run, 'viewers', 'changed')
-    -- So that it parks again, as idle.
-    return wake(run)
+    return wakeIfAnswered(run)
   elseif again.pauseMs then
     call.postponedAt = call.postponedAt or now
     if now - call.postponedAt > MAX_POSTPONED_MS then return failCall(run, index, call, 'postponed') end

@@ -83,7 +83,8 @@ local function news(run, state, raw)
   if run.open == 0 then raw.outcomes = outcomesOf(run) end
   if run.viewers then raw.viewers = strings(audience(run, 'viewers')) end
   local origin = (run.origin or now) + now - (run.stoppedAt or now)
-  return object({ state = state, step = run.step, now = now, origin = origin, delegated = run.delegated }, raw)
+  local slow = run.open > 0 and run.open == run.slow or nil
+  return object({ state = state, step = run.step, now = now, origin = origin, delegated = run.delegated, slow = slow }, raw)
 end
 
 local function enqueueRun(run, inFront)
