@@ -80,8 +80,7 @@ function waitingForCalls({ pending = [], group }: RunFacts): Waiting | undefined
     }
     if (control.token || !queue) continue;
     if (group?.paused) return pauseAsWaiting(group.paused);
-    if (queue?.paused)
-      return { code: 'tool_paused', message: `The tool ${control.tool} asked to wait. ${queue.paused}` };
+    if (queue?.paused) return { code: 'tool_paused', message: `The tool ${control.tool} is paused. ${queue.paused}` };
   }
   return undefined;
 }

@@ -1,7 +1,7 @@
 /** What clients see. */
 export const reads: string = /* lua */ `
 local function queueFacts(queue)
-  local held = R('HEXISTS', queuePrefix(queue) .. 'meta', 'paused') == 1 and 'Someone paused it. Resume it in the dashboard.'
+  local held = R('HEXISTS', queuePrefix(queue) .. 'meta', 'paused') == 1 and 'Resume it in the dashboard.'
   return { served = isListed('served', queue), paused = held or R('GET', P .. 'pause:' .. queue) or nil }
 end
 
