@@ -24,7 +24,7 @@ const COLUMNS: Column<BatchForecast>[] = [
   {
     title: 'Batch',
     cell: ({ id, source }) => (
-      <a class="id" href={batchHref(id)} title={source ?? id}>
+      <a class="id whole" href={batchHref(id)} title={source ?? id}>
         {id}
       </a>
     ),
