@@ -57,6 +57,10 @@ test('runs are filtered, paged and found by id', async () => {
   const { page, sees, follow, hasStatus } = await openDashboard(config, '#/runs');
   const lists = (ids) => until(async () => expect(await page.locator('a.id').allTextContents()).toEqual(ids));
 
+  await page.getByLabel('Tag').fill('half-typed');
+  for (let refresh = 0; refresh < 2; refresh++) await page.waitForResponse('**/api/session');
+  expect(await page.getByLabel('Tag').inputValue()).toBe('half-typed');
+  await page.getByLabel('Tag').clear();
   await follow('Older');
   await lists(['tagged', 'bad']);
   await page.getByLabel('Status').selectOption('failed');

@@ -1,4 +1,5 @@
 import type { VNode } from 'preact';
+import { useMemo } from 'preact/hooks';
 import { api } from '../api.js';
 import { useLive } from '../live.js';
 import { go, runHref, runsHref } from '../route.js';
@@ -56,7 +57,6 @@ function Filters({ filter }: { filter: Record<string, string> }): VNode {
   );
 }
 
-/** Apart from the filters, so that a refresh leaves alone what is being typed. */
 function Matches({ query }: { query: URLSearchParams }): VNode {
   const { cursor, ...filter } = Object.fromEntries(query);
   const live = useLive(() => api('GET /api/runs', { query: { ...filter, cursor } }), String(query));
@@ -88,12 +88,14 @@ function Matches({ query }: { query: URLSearchParams }): VNode {
 }
 
 export function RunsPage({ query }: { query: URLSearchParams }): VNode {
+  // Drawing them again would undo what is being typed.
+  const filters = useMemo(() => <Filters filter={Object.fromEntries(query)} />, [String(query)]);
   return (
     <>
       <PageHeader title="Runs">
         <FindById />
       </PageHeader>
-      <Filters filter={Object.fromEntries(query)} />
+      {filters}
       <Matches query={query} />
     </>
   );
