@@ -1,6 +1,6 @@
 import type { AgentSnapshot, RunAgent } from '../core/agent.js';
 import { isRecord } from '../core/input.js';
-import { MAX_BREAKPOINTS } from '../core/request.js';
+import { growsLonger, MAX_BREAKPOINTS, marksOn } from '../core/request.js';
 
 const NO_FORCED_TOOLS = /claude-((fable|mythos)-5-[12]|(opus|sonnet)-5-5)(?!\d)/;
 const REFUSED_THINKING: Record<string, { models: RegExp; instead: string }> = {
@@ -61,9 +61,12 @@ function prefixProblem({
   params,
   runSystem = [],
 }: AgentSnapshot & Partial<RunAgent>): string | undefined {
-  const marks = [...tools, ...system, ...runSystem, params].filter((holder) => holder.cache_control).length;
-  if (marks > MAX_BREAKPOINTS) {
-    return `cache_control is set ${marks} times in tools, system and params, and the API allows ${MAX_BREAKPOINTS}. Remove some.`;
+  const marks = marksOn([...tools, ...system, ...runSystem, params]);
+  if (growsLonger(marks)) {
+    return "cache_control: the API refuses a ttl of '1h' after a shorter one. It reads tools by name, then system, then params. Give the earlier marks '1h' too.";
+  }
+  if (marks.length > MAX_BREAKPOINTS) {
+    return `cache_control is set ${marks.length} times in tools, system and params, and the API allows ${MAX_BREAKPOINTS}. Remove some.`;
   }
   if (tools.length === 0 || !tools.every((tool) => tool.defer_loading)) return undefined;
   return 'tools: every tool has defer_loading, so the model could find none. Add a tool search tool without it.';

@@ -1,6 +1,6 @@
 import { type Block, isRecord } from './input.js';
 import { costOf } from './money.js';
-import { cacheTtlOf, maxTokensOf } from './request.js';
+import { breakpointsIn, cacheTtlOf, maxTokensOf } from './request.js';
 import type { Run } from './run.js';
 import { messagesOf } from './transcript.js';
 
@@ -53,7 +53,8 @@ export function worstCaseUsd(run: Run): number | null {
   const added = documents > 0 ? MAX_CONTEXT_TOKENS : textBytes + images * MAX_IMAGE_TOKENS;
   const known = run.countedTokens ?? (run.progress.context?.tokens ?? 0) + added;
   const prompt = Math.min(MAX_CONTEXT_TOKENS, known + FRAMING_TOKENS);
-  const ttl = cacheTtlOf(run);
+  const lifetimes = [cacheTtlOf(run), ...breakpointsIn(run).map((mark) => mark.ttl ?? '5m')];
+  const ttl = lifetimes.includes('1h') ? '1h' : lifetimes.includes('5m');
   const billed = {
     inputTokens: ttl ? 0 : prompt,
     cacheReadTokens: 0,
@@ -61,5 +62,6 @@ export function worstCaseUsd(run: Run): number | null {
     hourWriteTokens: ttl === '1h' ? prompt : 0,
     outputTokens: maxTokensOf(run),
   };
-  return costOf(billed, run.price, run.economy);
+  const { speed, inference_geo } = run.agent.params;
+  return costOf(billed, run.price, run.economy, { speed, inference_geo });
 }

@@ -28,7 +28,16 @@ const PRICES: [models: string[], price: Price][] = [
 ];
 const PRICE_BY_MODEL = new Map(PRICES.flatMap(([models, price]) => models.map((model) => [`claude-${model}`, price])));
 
-const BATCH_DISCOUNT = 0.5;
+const FACTORS = { economy: 0.5, fast: 2, usOnly: 1.1 };
+
+/** The same for every model, and in a Message Batch. */
+export const WEB_SEARCH_USD = 0.01;
+
+/** How a call is served, in the API's words. A request asks for it, and a reply's usage says what it got. */
+export interface Service {
+  speed?: unknown;
+  inference_geo?: unknown;
+}
 
 export function priceOf(model: string, overrides: Record<string, Price> = {}): Price | undefined {
   const undated = model.replace(/-\d{8}$/, '');
@@ -41,7 +50,7 @@ export interface Billed extends Usage {
   hourWriteTokens: number;
 }
 
-export function costOf(billed: Billed, price: Price, economy: boolean): number {
+export function costOf(billed: Billed, price: Price, economy: boolean, service: Service = {}): number {
   const promptTokens = billed.inputTokens + billed.cacheReadTokens + billed.cacheWriteTokens;
   const factor = price.longPrompt && promptTokens > price.longPrompt.aboveTokens ? price.longPrompt.factor : 1;
   const perMillion =
@@ -50,7 +59,9 @@ export function costOf(billed: Billed, price: Price, economy: boolean): number {
     billed.cacheReadTokens * (price.cacheRead ?? price.input / 10) +
     (billed.cacheWriteTokens - billed.hourWriteTokens) * (price.cacheWrite ?? price.input * 1.25) +
     billed.hourWriteTokens * (price.cacheWrite1h ?? price.input * 2);
-  return roundUsd((perMillion * factor * (economy ? BATCH_DISCOUNT : 1)) / 1e6);
+  const lane = economy ? FACTORS.economy : service.speed === 'fast' ? FACTORS.fast : 1;
+  const place = service.inference_geo === 'us' ? FACTORS.usOnly : 1;
+  return roundUsd((perMillion * factor * lane * place) / 1e6);
 }
 
 /** Drops the noise of binary fractions, far below any price. */

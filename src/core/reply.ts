@@ -1,10 +1,12 @@
 import type { BetaMessage, BetaUsage } from '@anthropic-ai/sdk/resources/beta/messages/messages';
 import { type Block, isTooDeep } from './input.js';
+import { toWellFormedJson } from './json.js';
 import { LIMITS } from './limits.js';
-import { type Billed, costOf } from './money.js';
+import { type Billed, costOf, type Price, priceOf, WEB_SEARCH_USD } from './money.js';
+import { saysNothing } from './replay.js';
 import { maxTokensOf } from './request.js';
-import { addUsage, NO_USAGE, type RunErrorCode, type Usage } from './result.js';
-import { type Bill, type Progress, type Run, withBill } from './run.js';
+import type { RunErrorCode } from './result.js';
+import { type Bill, NO_TOTALS, type Progress, type Run, withBill } from './run.js';
 import { type ReplyEntry, textOf, toolUsesOf } from './transcript.js';
 
 /** Every current model allows a reply this long. */
@@ -27,25 +29,29 @@ function toBilled(counts: Counts | undefined): Billed {
   };
 }
 
-export function billOf({ price, economy }: Run, usage: BetaUsage | undefined): Bill {
-  // The tokens of a compaction are not in the top-level counts.
-  const compactions = usage?.iterations?.filter((iteration) => iteration.type === 'compaction') ?? [];
-  const parts = [usage, ...compactions].map(toBilled);
-  return {
-    usage: parts.reduce<Usage>((sum, part) => addUsage(sum, part), NO_USAGE),
-    costUsd: price ? parts.reduce((total, part) => total + costOf(part, price, economy), 0) : null,
+type Terms = Pick<Run, 'price' | 'economy'> & { prices?: Record<string, Price> };
+
+export function billOf({ price, prices, economy }: Terms, usage: BetaUsage | undefined): Bill {
+  const part = (counts: Counts | undefined, at: Price | undefined, speed: unknown): Bill => {
+    const billed = toBilled(counts);
+    const service = { speed, inference_geo: usage?.inference_geo };
+    return { usage: billed, costUsd: at ? costOf(billed, at, economy, service) : null };
   };
+  // The tokens of a compaction or an advisor are not in the top-level counts.
+  const extras = (usage?.iterations ?? []).flatMap((step) => {
+    if (step.type === 'advisor_message') return part(step, priceOf(step.model, prices), 'standard');
+    return step.type === 'compaction' ? part(step, price, usage?.speed) : [];
+  });
+  const fees = { ...NO_TOTALS, costUsd: (usage?.server_tool_use?.web_search_requests ?? 0) * WEB_SEARCH_USD };
+  const total = [part(usage, price, usage?.speed), ...extras].reduce(withBill, fees);
+  return { usage: total.usage, costUsd: total.costUsd };
 }
 
 type Verdict = Pick<Progress, 'ending' | 'raisedMaxTokens'> & { keep?: true };
 
 const fail = (code: RunErrorCode, message: string): Verdict => ({ ending: { error: { code, message } } });
 
-function isEmpty(content: Block[]): boolean {
-  const saysNothing = (block: Block): boolean =>
-    block.type === 'thinking' || block.type === 'redacted_thinking' || (block.type === 'text' && !block.text.trim());
-  return content.every(saysNothing);
-}
+const isEmpty = (content: Block[]): boolean => content.every(saysNothing);
 
 function judgeCutReply(run: Run, content: Block[]): Verdict {
   const limit = maxTokensOf(run);
@@ -115,7 +121,8 @@ function meetsChoice({ agent: { toolChoice } }: Run, content: Block[]): boolean 
 
 export function withReply(run: Run, reply: BetaMessage, startedAt: number, endedAt: number): Run {
   const tooDeep = isTooDeep(reply.content);
-  const content = tooDeep ? [] : (reply.content as Block[]);
+  // As it will be stored, because the next request may be made from either copy.
+  const content: Block[] = tooDeep ? [] : JSON.parse(toWellFormedJson(reply.content));
   const { keep, ...verdict } = tooDeep
     ? fail('model_error', `The reply is nested over ${LIMITS.nesting} levels deep.`)
     : judge(run, reply, content);

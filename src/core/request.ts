@@ -33,10 +33,30 @@ function markLast<T extends object>(items: T[], mark: BetaCacheControlEphemeral)
   return items.with(-1, { ...(items.at(-1) as T), cache_control: mark });
 }
 
-function breakpointsIn(request: ModelRequest, run: Run): BetaCacheControlEphemeral[] {
-  const given = run.entries.flatMap((entry) => (entry.kind === 'input' ? entry.messages.flatMap(blocksOf) : []));
-  const holders: object[] = [...run.agent.tools, ...run.agent.system, ...run.agent.runSystem, ...given, request];
-  return holders.flatMap((holder) => (holder as { cache_control?: BetaCacheControlEphemeral }).cache_control ?? []);
+export const marksOn = (holders: object[]): BetaCacheControlEphemeral[] =>
+  holders.flatMap((holder) => (holder as { cache_control?: BetaCacheControlEphemeral }).cache_control ?? []);
+
+/** The user's own marks, in the order in which the API reads them. */
+export function breakpointsIn({ agent, entries }: Run): BetaCacheControlEphemeral[] {
+  const given = entries.flatMap((entry) => (entry.kind === 'input' ? entry.messages.flatMap(blocksOf) : []));
+  return marksOn([...agent.tools, ...agent.system, ...agent.runSystem, ...given, agent.params]);
+}
+
+export const growsLonger = (marks: BetaCacheControlEphemeral[]): boolean =>
+  marks.some(({ ttl }, index) => ttl === '1h' && index > 0 && marks[index - 1]?.ttl !== '1h');
+
+/** Marks add up as messages are sent. Once the API would refuse them, those in messages give way to Turnmill's own. */
+function withAcceptedMarks(run: Run): Run {
+  const marks = breakpointsIn(run);
+  if (marks.length <= MAX_BREAKPOINTS && !growsLonger(marks)) return run;
+  const unmark = (message: Message): Message =>
+    typeof message.content === 'string'
+      ? message
+      : { ...message, content: message.content.map((block) => ({ ...block, cache_control: undefined })) };
+  const entries = run.entries.map((entry) =>
+    entry.kind === 'input' ? { ...entry, messages: entry.messages.map(unmark) } : entry,
+  );
+  return { ...run, entries };
 }
 
 /**
@@ -46,7 +66,7 @@ function breakpointsIn(request: ModelRequest, run: Run): BetaCacheControlEphemer
  */
 function addBreakpoints(request: ModelRequest, run: Run, ttl: '5m' | '1h'): void {
   const { agent } = run;
-  const given = breakpointsIn(request, run);
+  const given = breakpointsIn(run);
   const lifetimes = new Set(given.map((mark) => mark.ttl ?? '5m'));
   if (lifetimes.size > 1) return;
   const [lifetime = ttl] = lifetimes;
@@ -73,7 +93,16 @@ function addBreakpoints(request: ModelRequest, run: Run, ttl: '5m' | '1h'): void
   }
 }
 
-export function requestOf(run: Run): ModelRequest {
+/** Puts the mark for the whole request on the block that it stands for. */
+export function withBlockMark(request: ModelRequest): ModelRequest {
+  const { cache_control: mark, ...rest } = request;
+  const last = request.messages.at(-1);
+  if (!mark || !last) return request;
+  return { ...rest, messages: rest.messages.with(-1, { ...last, content: markLast(blocksOf(last), mark) } as Message) };
+}
+
+export function requestOf(stored: Run): ModelRequest {
+  const run = withAcceptedMarks(stored);
   const { agent, progress } = run;
   const request: ModelRequest = {
     ...agent.params,

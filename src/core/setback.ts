@@ -1,4 +1,5 @@
 import type { BetaMessage, BetaUsage } from '@anthropic-ai/sdk/resources/beta/messages/messages';
+import { additionOf, likelyTokens } from './estimate.js';
 import { billOf } from './reply.js';
 import { type Progress, type Run, withBill } from './run.js';
 
@@ -12,6 +13,8 @@ export interface Setback {
   kind: 'transient' | 'throttled' | 'account' | 'permanent' | 'too_long' | 'aborted';
   message: string;
   retryAfterMs?: number;
+  /** The limit on input tokens a minute, when the request was throttled with all of it unused. */
+  unusedLimit?: number;
   /** What a broken stream had used by then. */
   usage?: BetaUsage;
 }
@@ -24,15 +27,17 @@ export interface RetryPolicy {
   jitter: number;
 }
 
-/** A request that is larger than the rate limit itself is throttled for ever. */
 const MAX_THROTTLES = 500;
+/** A request that is larger than the rate limit itself is throttled for ever, and each try stops the whole fleet. */
+const MAX_OVERSIZE_THROTTLES = 3;
 
 export function backoffMs(failures: number, firstMs: number, maxMs: number, jitter: number): number {
   return Math.round(Math.min(maxMs, firstMs * 2 ** (failures - 1)) * (1 - jitter / 4));
 }
 
-function react({ progress }: Run, setback: Setback, policy: RetryPolicy, now: number): Partial<Progress> {
-  const { message } = setback;
+function react(run: Run, setback: Setback, policy: RetryPolicy, now: number): Partial<Progress> {
+  const { progress } = run;
+  const { message, unusedLimit } = setback;
   const setbacks = { failures: 0, throttles: 0, halts: 0, ...progress.setbacks };
   switch (setback.kind) {
     case 'aborted':
@@ -42,7 +47,12 @@ function react({ progress }: Run, setback: Setback, policy: RetryPolicy, now: nu
     case 'too_long':
       return { ending: { error: { code: 'context_window', message } } };
     case 'throttled':
-      if (++setbacks.throttles < MAX_THROTTLES) return { setbacks };
+      if (++setbacks.throttles >= MAX_OVERSIZE_THROTTLES && unusedLimit) {
+        const tokens = (progress.context?.tokens ?? 0) + likelyTokens(additionOf(run));
+        const problem = `The request has about ${tokens} tokens, and the rate limit is ${unusedLimit} a minute. Shorten the input, or have the limit raised.`;
+        if (tokens > unusedLimit) return { ending: { error: { code: 'model_error', message: problem } } };
+      }
+      if (setbacks.throttles < MAX_THROTTLES) return { setbacks };
       return { ending: { error: { code: 'model_error', message: `Rate limited ${MAX_THROTTLES} times: ${message}` } } };
     case 'account': {
       const delayMs = backoffMs(++setbacks.halts, 2000, 300_000, policy.jitter);

@@ -1,6 +1,7 @@
 import type { BetaToolResultBlockParam, BetaToolUseBlock } from '@anthropic-ai/sdk/resources/beta/messages/messages';
 import type { Block, Message } from './input.js';
 import type { Outcome, Settled } from './outcome.js';
+import { closingsOf, sendable } from './replay.js';
 import type { RunResult, Usage } from './result.js';
 
 export interface InputEntry {
@@ -53,16 +54,21 @@ export function openCallsOf(entries: Entry[]): BetaToolUseBlock[] {
   return last?.kind === 'reply' && !last.discarded ? toolUsesOf(last.content) : [];
 }
 
-// The API can return an empty text block, and refuses to be sent one.
-const isSendable = (block: Block): boolean => block.type !== 'text' || block.text !== '';
-const sendable = (content: Block[]): Block[] => (content.every(isSendable) ? content : content.filter(isSendable));
-
 export function messagesOf(entries: Entry[]): Message[] {
   const messages: Message[] = [];
+  let sinceInput: Block[][] = [];
   for (const entry of entries) {
-    if (entry.kind === 'input') for (const message of entry.messages) messages.push(message);
-    else if (entry.kind === 'results') messages.push({ role: 'user', content: entry.content });
-    else if (!entry.discarded) messages.push({ role: 'assistant', content: sendable(entry.content) });
+    if (entry.kind === 'input') {
+      const closings = closingsOf(sinceInput.flat());
+      if (closings.length > 0) messages.push({ role: 'assistant', content: closings });
+      for (const message of entry.messages) messages.push(message);
+      sinceInput = [];
+    } else if (entry.kind === 'results') messages.push({ role: 'user', content: entry.content });
+    else if (!entry.discarded) {
+      const isPaused = entry.stopReason === 'pause_turn' || entry.stopReason === 'compaction';
+      messages.push({ role: 'assistant', content: sendable(entry.content, isPaused) });
+      sinceInput.push(entry.content);
+    }
   }
   return messages;
 }

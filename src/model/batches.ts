@@ -18,7 +18,8 @@ const CREATE_TIMEOUT_MS = 600_000;
 /** The API's servers may disagree a little about the time. */
 const API_SKEW_MS = 10_000;
 
-export function splitRequest({ betas, user_profile_id, workspace_id, ...params }: ModelRequest): {
+/** Leaves out `speed`, which a Message Batch refuses. */
+export function splitRequest({ betas, user_profile_id, workspace_id, speed: _speed, ...params }: ModelRequest): {
   headers: BatchHeaders;
   params: BatchedParams;
 } {

@@ -1,7 +1,13 @@
-import type { BetaMessage, MessageCreateParamsBase } from '@anthropic-ai/sdk/resources/beta/messages/messages';
+import type {
+  BetaMessage,
+  MessageCountTokensParams,
+  MessageCreateParamsBase,
+} from '@anthropic-ai/sdk/resources/beta/messages/messages';
 import type { Allowance } from '../core/pacing.js';
-import type { ModelRequest } from '../core/request.js';
+import { type ModelRequest, withBlockMark } from '../core/request.js';
 import type { ModelAnswer, Setback } from '../core/setback.js';
+import { activeTrace } from '../telemetry/spans.js';
+import { hasBatches } from './batches.js';
 import type { Model } from './client.js';
 import { encodeRequest } from './encode.js';
 import { allowanceOf, type Failure, toSetback } from './failures.js';
@@ -25,7 +31,8 @@ export async function callModel(model: Model, request: ModelRequest, options: Ca
   const { controller } = options;
   const { signal } = controller;
   const timeout = model.timeoutMs ?? defaultTimeoutMs(request.max_tokens);
-  const body = request as MessageCreateParamsBase;
+  // The clients without Message Batches are those of cloud platforms, not all of which take a top-level cache mark.
+  const body = (hasBatches(model) ? request : withBlockMark(request)) as MessageCreateParamsBase;
   const builder = new ReplyBuilder(options.onText);
   let allowance: Allowance | undefined;
   let gaveUp: string | undefined;
@@ -40,7 +47,8 @@ export async function callModel(model: Model, request: ModelRequest, options: Ca
   const idle = idleMs ? giveUpAfter(Math.min(timeout, 2 * idleMs), 'The model sent nothing but pings') : undefined;
 
   try {
-    const bytes = model.takesBytes && encodeRequest(request, options.stream);
+    // The SDK's span takes the model and the other settings from the body, and cannot read bytes.
+    const bytes = model.takesBytes && !activeTrace() && encodeRequest(request, options.stream);
     const { data, response } = await client.beta.messages
       .create(options.stream ? { ...body, stream: true } : body, {
         signal,
@@ -78,15 +86,27 @@ export async function callModel(model: Model, request: ModelRequest, options: Ca
   }
 }
 
+/** What adds to a prompt, or must come with what does. The API refuses most other fields in a count. */
+const COUNTED_FIELDS = [
+  'model',
+  'messages',
+  'system',
+  'tools',
+  'tool_choice',
+  'thinking',
+  'output_config',
+  'mcp_servers',
+  'betas',
+  'user_profile_id',
+  'workspace_id',
+];
+
 /** Null where the API cannot say. */
 export async function countTokens({ client }: Model, request: ModelRequest): Promise<number | null> {
-  const { model, messages, system, tools, thinking, betas } = request as MessageCreateParamsBase;
+  const counted = Object.entries(request).filter(([name]) => COUNTED_FIELDS.includes(name));
   try {
-    const counted = await client.beta.messages.countTokens(
-      { model, messages, system, tools, thinking, betas },
-      { timeout: 30_000 },
-    );
-    return counted.input_tokens;
+    const params = Object.fromEntries(counted) as unknown as MessageCountTokensParams;
+    return (await client.beta.messages.countTokens(params, { timeout: 30_000 })).input_tokens;
   } catch {
     return null;
   }

@@ -18,9 +18,10 @@ const STATUS_OF_TYPE: Record<string, number> = {
   request_too_large: 413,
   rate_limit_error: 429,
 };
-const ACCOUNT_CODES = /spend_limit|billing|organization_on_hold/;
-const ACCOUNT_MESSAGES = /credit balance|usage limits?\b|spend(ing)? limit|billing|organization has been disabled/i;
-const TOO_LONG = /prompt is too long|exceeds? (the )?context/i;
+const ACCOUNT_CODES = /spend_limit|billing|organization_on_hold|cmek_key_|key_creator_not_member/;
+const ACCOUNT_MESSAGES =
+  /credit balance|usage limits?\b|spend(ing)? limit|billing|organization has been disabled|security token/i;
+const TOO_LONG = /(prompt|input) is too long|exceeds? (the )?context/i;
 
 function retryAfterMs(headers: Headers | undefined): number | undefined {
   const after = headers?.get('retry-after') ?? '';
@@ -41,6 +42,7 @@ function kindOf({ name, status: httpStatus, type, errorCode, headers }: Failure,
   }
   if ((status === 400 || status === 403) && ACCOUNT_MESSAGES.test(message)) return 'account';
   if (status === 413 || (status === 400 && TOO_LONG.test(message))) return 'too_long';
+  if (errorCode === 'request_json_values_limit_exceeded') return 'too_long';
   const advice = httpStatus === undefined ? undefined : headers?.get('x-should-retry');
   if (advice === 'false') return 'permanent';
   if (status === 429) return 'throttled';
@@ -48,11 +50,23 @@ function kindOf({ name, status: httpStatus, type, errorCode, headers }: Failure,
   return mayPass ? 'transient' : 'permanent';
 }
 
+function unusedLimitOf({ status, errorCode, headers }: Failure): number | undefined {
+  if (status !== 429 || errorCode || !headers) return undefined;
+  const { input, requests, output } = allowanceOf(headers);
+  const isUnused = input && input.remaining >= input.limit && requests?.remaining !== 0 && output?.remaining !== 0;
+  return isUnused ? input.limit : undefined;
+}
+
 export function toSetback(error: unknown): Setback {
   const failure: Failure = error ?? {};
   const cause = failure.cause ? ` (${messageOf(failure.cause)})` : '';
   const message = scrub(failure.apiMessage ?? messageOf(error) + cause).slice(0, 2000);
-  return { kind: kindOf(failure, message), message, retryAfterMs: retryAfterMs(failure.headers) };
+  return {
+    kind: kindOf(failure, message),
+    message,
+    retryAfterMs: retryAfterMs(failure.headers),
+    unusedLimit: unusedLimitOf(failure),
+  };
 }
 
 const HEADER_NAMES = { requests: 'requests', input: 'input-tokens', output: 'output-tokens' } as const;

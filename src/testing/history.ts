@@ -1,7 +1,7 @@
 import { refuse } from './errors.js';
 import { traitsOf } from './models.js';
 import { canonical, digestOf, type Prompt } from './prompt.js';
-import { type Block, isBlankText, isCall, type Message, type RequestBody } from './wire.js';
+import { type Block, blocksOf, isBlankText, isCall, isThinking, type Message, type RequestBody } from './wire.js';
 
 /**
  * Remembers what the server has said, to refuse it when it comes back changed. A turn is recognised by its call ids
@@ -49,6 +49,7 @@ export class History {
         );
       }
     }
+    checkEndings(body);
     const last = prompt.turns.at(-1);
     if (last?.role === 'assistant' && !traitsOf(body.model).takesPrefill && !this.#isPaused(last.blocks)) {
       refuse('This model does not support assistant message prefill. The conversation must end with a user message.');
@@ -67,6 +68,16 @@ export class History {
   }
 }
 
+function checkEndings({ messages }: RequestBody): void {
+  for (const [index, { role, content }] of messages.entries()) {
+    const last = role === 'assistant' ? blocksOf(content).at(-1) : undefined;
+    if (last?.type === 'thinking')
+      refuse(`messages.${index}: The final block in an assistant message cannot be \`thinking\`.`);
+    if (index === messages.length - 1 && /\s$/.test(last?.text ?? ''))
+      refuse('messages: final assistant content cannot end with trailing whitespace');
+  }
+}
+
 function has(blocks: Block[], type: string): boolean {
   return blocks.some((block) => block.type === type);
 }
@@ -75,12 +86,21 @@ function marksOf(blocks: Block[]): string[] {
   return blocks.flatMap((block) => (isCall(block) ? block.id : block.signature) || []);
 }
 
-/** Blank text does not count: the API can return it and yet refuses it, so a client has to drop it. */
-function contentDigest(blocks: Block[]): string {
-  return digestOf(
-    blocks
-      .filter((block) => !isBlankText(block))
-      .map(canonical)
-      .join(),
-  );
+/** A result with which a client closes a call that the API had yet to run. */
+function isClosing({ type, is_error, content }: Block): boolean {
+  return type.endsWith('_tool_result') && (is_error || (content as Block | undefined)?.error_code === 'unavailable');
+}
+
+/** Leaves out what the API can return and yet refuses, which a client has to mend. Blank text keeps thinking apart. */
+function contentDigest(all: Block[]): string {
+  const open = all.filter((block) => !isClosing(block));
+  const blocks = open.slice(0, open.findLastIndex((block) => !isBlankText(block) && !isThinking(block)) + 1);
+  const [first, last] = [blocks.findIndex(isThinking), blocks.findLastIndex(isThinking)];
+  const parts = blocks.flatMap((block, index) => {
+    if (isBlankText(block)) return first < index && index < last ? '' : [];
+    const isFinalText = block.type === 'text' && index === blocks.length - 1;
+    const text = (isFinalText ? block.text?.trimEnd() : block.text)?.toWellFormed();
+    return canonical(text === undefined ? block : { ...block, text });
+  });
+  return digestOf(parts.join());
 }

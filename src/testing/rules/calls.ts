@@ -1,5 +1,5 @@
 import { refuse } from '../errors.js';
-import type { Block, RequestBody, Turn } from '../wire.js';
+import { type Block, isCall, type RequestBody, type Turn } from '../wire.js';
 import { TOOL_NAME } from './tools.js';
 
 const CALL_ID = /^[a-zA-Z0-9_-]+$/;
@@ -82,7 +82,7 @@ function checkResultsStandAlone(turn: Turn, previous: Turn | undefined, index: n
   if (turn.role !== 'user' || !previous || turn.blocks.every((block) => block.type === 'tool_result')) return;
   const resolved = new Set(previous.blocks.map((block) => block.tool_use_id));
   const open = previous.blocks.find(
-    (block) => isProgrammatic(block) || (block.type === 'server_tool_use' && !resolved.has(block.id)),
+    (block) => isProgrammatic(block) || (isCall(block) && block.type !== 'tool_use' && !resolved.has(block.id)),
   );
   if (open)
     refuse(`messages.${index}: only \`tool_result\` blocks may follow the unresolved server tool call ${open.id}`);

@@ -1,6 +1,6 @@
 import { refuse } from '../errors.js';
 import { traitsOf } from '../models.js';
-import { type Block, blocksOf, isBlankText, isCall, type RequestBody, type Turn } from '../wire.js';
+import { type Block, blocksOf, isBlankText, isCall, isThinking, type RequestBody, type Turn } from '../wire.js';
 
 const IMAGE_TYPES: unknown[] = ['image/jpeg', 'image/png', 'image/gif', 'image/webp'];
 const MAX_IMAGE_BYTES = 10 * 1024 * 1024;
@@ -17,7 +17,7 @@ export function checkContent(body: RequestBody, turns: Turn[]): void {
   const system = blocksOf(body.system);
   for (const [index, block] of system.entries()) checkBlock(block, `system.${index}`, false);
   for (const [index, { role, blocks }] of turns.entries()) {
-    const allowsWhitespace = role === 'assistant' && blocks.some(isCall);
+    const allowsWhitespace = role === 'assistant' && (blocks.some(isCall) || blocks.some(isThinking));
     for (const [at, block] of blocks.entries()) checkBlock(block, `messages.${index}.content.${at}`, allowsWhitespace);
   }
   const blocks = everyBlock(turns);
@@ -25,7 +25,12 @@ export function checkContent(body: RequestBody, turns: Turn[]): void {
   if (blocks.filter((block) => block.type === 'image').length > maxImages) {
     refuse(`messages: at most ${maxImages} images are allowed in a request to this model`);
   }
-  const breakpoints = [body, ...(body.tools ?? []), ...system, ...blocks].filter((item) => item.cache_control).length;
+  const marks = [...(body.tools ?? []), ...system, ...blocks, body].flatMap((item) => item.cache_control ?? []);
+  const lasting = marks.map((mark) => mark.ttl === '1h');
+  if (lasting.some((isLong, index) => isLong && lasting[index - 1] === false)) {
+    refuse("a ttl='1h' cache_control block must not come after a ttl='5m' cache_control block");
+  }
+  const breakpoints = marks.length;
   if (breakpoints > MAX_BREAKPOINTS) {
     refuse(`A maximum of ${MAX_BREAKPOINTS} blocks with cache_control may be provided. Found ${breakpoints}.`);
   }

@@ -1,7 +1,6 @@
 import { toWellFormedJson } from '../../core/json.js';
 import { priceOf } from '../../core/money.js';
 import { billOf } from '../../core/reply.js';
-import type { Run } from '../../core/run.js';
 import { backoffMs, type ModelAnswer } from '../../core/setback.js';
 import { BatchApi, statusOfFailure } from '../../model/batches.js';
 import { toSetback } from '../../model/failures.js';
@@ -129,8 +128,8 @@ class Look {
   private spentOn(answer: ModelAnswer): Record<string, number> | undefined {
     const used = answer.setback ? answer.setback.usage : answer.reply.usage;
     if (!used) return undefined;
-    const price = priceOf(this.shipment.model, this.parts.config.prices);
-    const { usage, costUsd } = billOf({ price, economy: true } as Run, used);
+    const { prices } = this.parts.config;
+    const { usage, costUsd } = billOf({ price: priceOf(this.shipment.model, prices), prices, economy: true }, used);
     return { ...usage, ...(costUsd === null ? { unpriced: 1 } : { costUsd }) };
   }
 }
