@@ -1,0 +1,19 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+
+export const ROOT = join(import.meta.dirname, '../..');
+const FENCE = /^ *```(\w*)\n([\s\S]*?)^ *```$/gm;
+
+export function readPage(path: string) {
+  const text = readFileSync(join(ROOT, path), 'utf8');
+  const blocks = Array.from(text.matchAll(FENCE), ({ 1: language, 2: code, index }) => ({
+    language,
+    code,
+    /** Of the opening fence. */
+    line: text.slice(0, index).split('\n').length,
+  }));
+  return { path, blocks, prose: text.replace(FENCE, '') };
+}
+
+const manual = readdirSync(join(ROOT, 'docs')).filter((name) => name.endsWith('.md'));
+export const pages = ['README.md', ...manual.map((name) => `docs/${name}`)].map(readPage);
