@@ -3,6 +3,7 @@ import { cpus, totalmem } from 'node:os';
 import { cost } from './cost/index.mjs';
 import { dashboard } from './dashboard/index.mjs';
 import { fairness } from './fairness/index.mjs';
+import { features } from './features/index.mjs';
 import { parked, soak, startup } from './footprint/index.mjs';
 import { limits } from './limits/index.mjs';
 import { distance, loop, shapes } from './loop/index.mjs';
@@ -16,6 +17,7 @@ const BENCHMARKS = {
   realistic: () => loop('realistic'),
   distance,
   shapes,
+  features,
   startup,
   parked,
   limits,

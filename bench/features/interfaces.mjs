@@ -1,0 +1,71 @@
+// The same operations through the library, HTTP and the command. Each ends when its effect can be seen.
+import { once } from 'node:events';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { COMMAND, dir, start } from '../servers.mjs';
+
+export function library(mill) {
+  return {
+    run: async (prompt) => (await mill.submit('bench', prompt)).result(),
+    show: (id) => mill.run(id).details(),
+    send: async (id) => (await mill.run(id).send('More')).result(),
+    fork: (id, turn) => mill.run(id).fork({ turn }),
+    approve: (id) => mill.run(id).approve(),
+    complete: (token) => mill.complete(token, { result: 'Done.' }),
+    cancel: (id) => mill.run(id).cancel(),
+    remove: (id) => mill.run(id).delete(),
+    async batch(prompts) {
+      const batch = await mill.submitBatch('bench', prompts);
+      await batch.wait();
+      await batch.export(join(dir, `${batch.id}.jsonl`));
+    },
+  };
+}
+
+export function http(port, mill) {
+  async function ask(method, path, body) {
+    const init = { method, headers: { 'content-type': 'application/json' }, body: body && JSON.stringify(body) };
+    const response = await fetch(`http://127.0.0.1:${port}/api${path}`, init);
+    if (!response.ok) throw new Error(`${method} ${path}: ${await response.text()}`);
+    return response.text();
+  }
+  const result = (id) => ask('GET', `/runs/${id}/result?wait=300`);
+  return {
+    run: async (input) => result(JSON.parse(await ask('POST', '/runs', { agent: 'bench', input })).runId),
+    show: (id) => ask('GET', `/runs/${id}`),
+    send: (id) => ask('POST', `/runs/${id}/send`, { input: 'More' }).then(() => result(id)),
+    fork: (id, turn) => ask('POST', `/runs/${id}/fork`, { turn }),
+    approve: (id) => ask('POST', `/runs/${id}/approve`, {}),
+    complete: (token) => ask('POST', '/completions', { token, result: 'Done.' }),
+    cancel: (id) => ask('POST', `/runs/${id}/cancel`, {}),
+    remove: (id) => ask('DELETE', `/runs/${id}`),
+    async batch(rows) {
+      const { id } = JSON.parse(await ask('POST', '/batches', { agent: 'bench', rows }));
+      await mill.batch(id).wait();
+      await ask('GET', `/batches/${id}/results?format=jsonl`);
+    },
+  };
+}
+
+export function command(env) {
+  async function turnmill(...args) {
+    const child = start(process.execPath, [COMMAND, ...args], { env, stdio: ['ignore', 'ignore', 'pipe'] });
+    const [[status], errors] = await Promise.all([once(child, 'exit'), text(child.stderr)]);
+    if (status !== 0) throw new Error(`turnmill ${args.join(' ')}: ${errors}`);
+  }
+  return {
+    run: (prompt) => turnmill('run', '--agent', 'bench', prompt),
+    show: (id) => turnmill('runs', 'show', id),
+    send: (id) => turnmill('runs', 'send', id, 'More'),
+    fork: (id, turn) => turnmill('runs', 'fork', id, '--turn', String(turn), '--detach'),
+    approve: (id) => turnmill('runs', 'approve', id),
+    complete: (token) => turnmill('runs', 'complete', token, '--result', 'Done.'),
+    cancel: (id) => turnmill('runs', 'cancel', id),
+    remove: (id) => turnmill('runs', 'delete', id),
+    batch(prompts) {
+      writeFileSync(join(dir, 'rows.jsonl'), prompts.map((prompt) => JSON.stringify({ prompt })).join('\n'));
+      return turnmill('batch', 'rows.jsonl', '--agent', 'bench', '--out', 'results.jsonl', '--fresh');
+    },
+  };
+}
