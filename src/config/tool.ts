@@ -1,5 +1,5 @@
 import type { BetaRunnableTool } from '@anthropic-ai/sdk/lib/tools/BetaRunnableTool';
-import { BETA_CLIENT_TOOL_UNION_KEYS, type BetaToolUseBlock } from '@anthropic-ai/sdk/resources/beta/messages/messages';
+import type { BETA_CLIENT_TOOL_UNION_KEYS, BetaToolUseBlock } from '@anthropic-ai/sdk/resources/beta/messages/messages';
 import { z } from 'zod';
 import { isRecord } from '../core/input.js';
 import type { AnyTool, ApiTool, ReadyTool, Tool, ToolOptions } from '../core/tool.js';
@@ -9,7 +9,25 @@ import { toJsonSchema } from './json-schema.js';
 import { checkInputSchema, tighten } from './schema.js';
 
 const WEEK_MS = 7 * 86_400_000;
-const API_FIELDS: readonly string[] = BETA_CLIENT_TOOL_UNION_KEYS;
+/** The compiler keeps this equal to the SDK's list. Importing that would load most of the SDK into every client. */
+const API_FIELDS: readonly string[] = [
+  'input_schema',
+  'name',
+  'allowed_callers',
+  'cache_control',
+  'defer_loading',
+  'description',
+  'eager_input_streaming',
+  'input_examples',
+  'strict',
+  'type',
+  'configs',
+  'display_height_px',
+  'display_width_px',
+  'display_number',
+  'enable_zoom',
+  'max_characters',
+] satisfies typeof BETA_CLIENT_TOOL_UNION_KEYS;
 
 const runOptions = z.strictObject({
   idempotent: z.boolean().optional(),

@@ -70,6 +70,8 @@ export interface Run {
   rowId?: string;
   agent: RunAgent;
   price: Price | undefined;
+  /** The config's, for the other models that a reply may have used. */
+  prices?: Record<string, Price>;
   /** Its replies come from Message Batches. */
   economy: boolean;
   /** It or its batch has a budget. */

@@ -55,6 +55,7 @@ export async function rebuildRun(
     rowId: control.rowId,
     agent: effective,
     price: priceOf(effective.model, prices),
+    prices,
     economy: control.economy === true,
     budgeted: work.budgeted === true || effective.maxCostUsd !== undefined,
     entries: work.entries,

@@ -1,9 +1,13 @@
-import { createRequire } from 'node:module';
+/// <reference path="./bullmq-scripts.d.ts" />
+import { addStandardJob } from 'bullmq/dist/cjs/scripts/addStandardJob-9.js';
+import { moveToActive } from 'bullmq/dist/cjs/scripts/moveToActive-11.js';
+import { moveToFinished } from 'bullmq/dist/cjs/scripts/moveToFinished-14.js';
+import { removeJob } from 'bullmq/dist/cjs/scripts/removeJob-2.js';
 
-type ScriptName = 'addStandardJob' | 'moveToActive' | 'moveToFinished' | 'removeJob';
-const scripts: Record<ScriptName, { content: string }> = createRequire(import.meta.url)('bullmq/dist/cjs/scripts');
-
-const embed = (name: ScriptName): string => `local function ${name}(KEYS, ARGV)\n${scripts[name].content}\nend`;
+/** One of BullMQ's scripts as a Lua function. */
+export function embed({ name, content }: { name: string; content: string }): string {
+  return `local function ${name}(KEYS, ARGV)\n${content}\nend`;
+}
 
 /**
  * Jobs move by BullMQ's own scripts, called from inside Turnmill's. A write and the job that it owes are then one atomic
@@ -11,10 +15,10 @@ const embed = (name: ScriptName): string => `local function ${name}(KEYS, ARGV)\
  * BullMQ's public interface, which is why its version is pinned.
  */
 export const jobs: string = /* lua */ `
-${embed('addStandardJob')}
-${embed('moveToActive')}
-${embed('moveToFinished')}
-${embed('removeJob')}
+${embed(addStandardJob)}
+${embed(moveToActive)}
+${embed(moveToFinished)}
+${embed(removeJob)}
 
 local function queuePrefix(queue)
   return P .. 'q:' .. queue .. ':'

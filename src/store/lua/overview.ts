@@ -1,6 +1,5 @@
-import { createRequire } from 'node:module';
-
-const { pause }: { pause: { content: string } } = createRequire(import.meta.url)('bullmq/dist/cjs/scripts');
+import { pause } from 'bullmq/dist/cjs/scripts/pause-7.js';
+import { embed } from './jobs.js';
 
 /** The fleet as a whole. Nothing here takes longer when more runs are stored. */
 export const overview: string = /* lua */ `
@@ -102,9 +101,7 @@ function ops.batchPace(args)
   return pace
 end
 
-local function pause(KEYS, ARGV)
-${pause.content}
-end
+${embed(pause)}
 
 function ops.pauseQueue(args)
   if not isKnown(args.queue) then return false end
