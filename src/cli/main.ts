@@ -131,6 +131,8 @@ const runs = program.command('runs').description('list, show and steer runs');
 const loadRuns = (): Promise<typeof import('./runs.js')> => import('./runs.js');
 const forRun = (name: string, description: string): Command =>
   runs.command(name).description(description).argument('<run>', "the run's id").addOption(json);
+const forRunOrRow = (name: string, description: string): Command =>
+  forRun(name, description).option('--batch <id>', "take <run> as the id of one of this batch's rows");
 runs
   .command('list')
   .description('the newest runs')
@@ -152,11 +154,11 @@ runs
   .addOption(limit)
   .addOption(json)
   .action(action(loadRuns, 'list'));
-forRun('show', 'its state and transcript')
+forRunOrRow('show', 'its state and transcript')
   .option('--call <id>', "print the whole of one call's result, even if it was cut for the model")
   .action(action(loadRuns, 'show'));
-forRun('cancel', 'stop it, and its tools').action(action(loadRuns, 'cancel'));
-forRun('retry', 'take a failed or canceled run on from its last stored turn')
+forRunOrRow('cancel', 'stop it, and its tools').action(action(loadRuns, 'cancel'));
+forRunOrRow('retry', 'take a failed or canceled run on from its last stored turn')
   .option('--work', 'work the queues here and wait for the result, when a Redis is configured')
   .action(action(loadRuns, 'retry'));
 
@@ -174,7 +176,7 @@ for (const [name, description] of [
   ['approve', 'let a call run'],
   ['deny', 'refuse a call'],
 ] as const) {
-  forRun(name, description)
+  forRunOrRow(name, description)
     .argument('[call]', "the call's tool_use id, when several wait")
     .option('--reason <text>', 'recorded, and for a denial told to the model')
     .addOption(by)

@@ -1,5 +1,5 @@
 import { formatUsd } from '../core/money.js';
-import type { BatchStatus } from '../runs/batch-view.js';
+import { type BatchStatus, rowsToWork } from '../runs/batch-view.js';
 import { counted, duration, hasScreen, note, oneLine, paint, plain, quoted } from './terminal.js';
 
 const BAR_CELLS = 20;
@@ -29,8 +29,9 @@ export class Progress {
     const facts = [
       `${done}/${status.total} done`,
       `${status.failed} failed`,
+      status.approvals > 0 ? `${status.approvals} to approve` : undefined,
       ...moneyFacts(status),
-      status.paused ? undefined : this.eta(done, status.total),
+      status.paused ? undefined : this.eta(done, rowsToWork(status)),
     ];
     const known = facts.filter((fact) => fact !== undefined);
     const waiting = plain(status.waiting?.message ?? '');
@@ -63,13 +64,13 @@ export class Progress {
     process.stderr.write(`${NO_WRAP}\r\x1b[K${this.bar}\n\x1b[J${reason}\x1b[A\r${WRAP}`);
   }
 
-  private eta(done: number, total: number): string | undefined {
+  private eta(done: number, left: number): string | undefined {
     const now = Date.now();
     if (this.samples.at(-1)?.done !== done) this.samples.push({ at: now, done });
     while (this.samples.length > 2 && (this.samples[1]?.at as number) < now - PACE_WINDOW_MS) this.samples.shift();
     const [first = { at: now, done }] = this.samples;
-    if (done <= first.done || done === total) return undefined;
-    return `ETA ${duration(((total - done) * (now - first.at)) / (done - first.done))}`;
+    if (done <= first.done || left === 0) return undefined;
+    return `ETA ${duration((left * (now - first.at)) / (done - first.done))}`;
   }
 }
 
@@ -97,5 +98,6 @@ export function summary(status: BatchStatus): string {
   if (failed > 0) lines.push(`See them with: turnmill runs list --batch ${quoted(status.id)} --status failed`);
   if (paused) lines.push(`Paused (${paused.code}). ${paused.message}\n${WAYS_ON[paused.code]}`.trim());
   else if (waiting) lines.push(waiting.message);
+  if (status.approvals > 0) lines.push(`To decide what waits: turnmill runs approvals --batch ${quoted(status.id)}`);
   return lines.join('\n');
 }

@@ -3,6 +3,7 @@ import { formatUsd } from '../core/money.js';
 import type { RunFilter } from '../producer/mill.js';
 import type { Run } from '../producer/run.js';
 import { EXIT } from './exit.js';
+import { findRun, type RowOptions } from './find-run.js';
 import { follow } from './follow.js';
 import { type GlobalOptions, readConfig, withMill, withWorker, worksHere } from './session.js';
 import { note, oneLine, print, printJson, table } from './terminal.js';
@@ -35,31 +36,33 @@ async function showCall(run: Run, callId: string, json?: boolean): Promise<void>
   else print(contentText(content));
 }
 
-export async function show(id: string, options: GlobalOptions & { call?: string }): Promise<number> {
+export async function show(id: string, options: RowOptions & { call?: string }): Promise<number> {
   await withMill(await readConfig(options, 'redis'), async (mill) => {
-    if (options.call) return showCall(mill.run(id), options.call, options.json);
-    const details = await mill.run(id).details();
+    const run = await findRun(mill, id, options);
+    if (options.call) return showCall(run, options.call, options.json);
+    const details = await run.details();
     if (options.json) printJson(details);
     else print(formatRun(details));
   });
   return EXIT.succeeded;
 }
 
-export async function cancel(id: string, options: GlobalOptions): Promise<number> {
+export async function cancel(id: string, options: RowOptions): Promise<number> {
   return withMill(await readConfig(options, 'redis'), async (mill) => {
-    const canceled = await mill.run(id).cancel();
-    const status = await mill.run(id).status();
+    const run = await findRun(mill, id, options);
+    const canceled = await run.cancel();
+    const status = await run.status();
     if (options.json) printJson(status);
     note(canceled ? `Canceled ${id}.` : `${id} had already ended: ${status.status}.`);
     return status.status === 'canceled' ? EXIT.succeeded : EXIT.failed;
   });
 }
 
-export async function retry(id: string, options: GlobalOptions & { work?: boolean }): Promise<number> {
+export async function retry(id: string, options: RowOptions & { work?: boolean }): Promise<number> {
   const config = await readConfig(options, 'redis');
   return withMill(config, (mill) =>
     withWorker(mill, config, worksHere(config, options), async (worker) => {
-      const run = mill.run(id);
+      const run = await findRun(mill, id, options);
       await run.retry();
       if (worker) return follow(mill, run, options.json, worker);
       if (options.json) printJson(await run.status());

@@ -4,26 +4,33 @@ import { noSuchRun } from '../runs/control.js';
 import type { Decider } from '../runs/gates.js';
 import { currentUser, describeRequest } from './approval.js';
 import { EXIT } from './exit.js';
+import { findRun, type RowOptions } from './find-run.js';
 import { followOrDetach } from './follow.js';
 import { type GlobalOptions, readConfig, type SubmitOptions, withMill, withWorker, worksHere } from './session.js';
 import { note, print, printJson } from './terminal.js';
 
 export async function approvals(options: GlobalOptions & { batch?: string; limit: number }): Promise<number> {
   const { batch, limit } = options;
-  const waiting = await withMill(await readConfig(options, 'redis'), (mill) => mill.approvals.list({ batch, limit }));
+  const found = await withMill(await readConfig(options, 'redis'), async (mill) => {
+    // A mistyped batch must not read as one with nothing to decide.
+    if (batch !== undefined) await mill.batch(batch).status();
+    return mill.approvals.list({ batch, limit: limit + 1 });
+  });
+  const waiting = found.slice(0, limit);
   if (options.json) printJson(waiting);
   else if (waiting.length === 0) note('No call waits for approval.');
   else print(waiting.map((request) => `${request.rowId ?? request.agent}: ${describeRequest(request)}`).join('\n'));
+  if (found.length > limit) note(`More wait than these ${limit}. Give a higher --limit to see them.`);
   return EXIT.succeeded;
 }
 
-type DecisionCommand = (id: string, callId: string | undefined, options: GlobalOptions & Decider) => Promise<number>;
+type DecisionCommand = (id: string, callId: string | undefined, options: RowOptions & Decider) => Promise<number>;
 
 function deciding(verb: 'approve' | 'deny'): DecisionCommand {
   return async (id, callId, options) => {
     const { by = currentUser(), reason } = options;
-    const decided = await withMill(await readConfig(options, 'redis'), (mill) =>
-      mill.run(id)[verb](callId, { by, reason }),
+    const decided = await withMill(await readConfig(options, 'redis'), async (mill) =>
+      (await findRun(mill, id, options))[verb](callId, { by, reason }),
     );
     if (options.json) printJson(decided);
     note(`${decided.approved ? 'Approved' : 'Denied'} ${decided.tool} ${JSON.stringify(decided.input)}.`);

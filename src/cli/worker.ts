@@ -27,5 +27,6 @@ export async function worker(flags: WorkerFlags): Promise<number> {
   await once(signal, 'abort');
   config.logger?.info('Worker stopping');
   await started.close();
+  config.logger?.info('Worker stopped');
   return EXIT.succeeded;
 }

@@ -2,10 +2,10 @@ import { roundUsd } from '../core/money.js';
 import type { BatchPace } from '../store/fleet-operations.js';
 import type { StoredBatch } from '../store/operations.js';
 import type { Store } from '../store/store.js';
-import { type BatchStatus, statusOf } from './batch-view.js';
+import { type BatchStatus, rowsToWork, statusOf } from './batch-view.js';
 
 export interface BatchForecast extends BatchStatus {
-  /** Time left, at its recent pace. Null unless it is running and some rows have ended. */
+  /** Time left, at its recent pace. Null unless it is running, some rows have ended, and more than approvals are left. */
   etaMs: number | null;
   /** The cost of all its rows, judged by those that have ended. */
   projectedCostUsd: number | null;
@@ -25,11 +25,14 @@ function projectedCost(status: BatchStatus, { rowCostUsd }: BatchPace): number |
 export async function forecastOf(store: Store, stored: StoredBatch): Promise<BatchForecast> {
   const status = statusOf(stored);
   const pace = status.state === 'finished' ? {} : await store.call('batchPace', { key: stored.control.key });
-  const left = status.total - status.succeeded - status.failed - status.canceled;
+  const left = rowsToWork(status);
   const { ended, since } = pace;
   return {
     ...status,
-    etaMs: status.state === 'running' && ended && since ? Math.round((left * (stored.now - since)) / ended) : null,
+    etaMs:
+      status.state === 'running' && left > 0 && ended && since
+        ? Math.round((left * (stored.now - since)) / ended)
+        : null,
     projectedCostUsd: projectedCost(status, pace),
   };
 }

@@ -87,10 +87,10 @@ export function listSource(config: ReadyConfig, agent: string, rows: BatchRow[])
   return { rows: () => rows, hash: hash.digest('hex'), name: '', columns: [], models };
 }
 
-function conflict(id: string, what: string): TurnmillError {
+function conflict(id: string, what: string, firstChoice = ''): TurnmillError {
   const choices =
     '--reuse keeps what succeeded and runs the rest; --fresh runs every row again (in code: reuse or fresh).';
-  return new TurnmillError('conflict', `Batch ${id} ${what}. Nothing was started. ${choices}`);
+  return new TurnmillError('conflict', `Batch ${id} ${what}. Nothing was started. ${firstChoice}${choices}`);
 }
 
 /** Settles what becomes of a batch that exists. It is never reused, and never paid for again, without a word. */
@@ -130,7 +130,10 @@ function fieldsFor(
   if (options.reuse) return fields;
   if (old.template !== fields.template) throw conflict(id, 'was begun with another prompt template');
   if (named) return { ...fields, agentHash: old.agentHash, identity: old.identity };
-  if (old.agentHash !== agent.hash) throw conflict(id, `was begun with another version of the agent ${agent.name}`);
+  if (old.agentHash !== agent.hash) {
+    const carryOn = `--id ${id} carries on with it as it is, as after a deploy; `;
+    throw conflict(id, `was begun with another version of the agent ${agent.name}`, carryOn);
+  }
   if (old.deliveredAt && (!old.trial || old.rowsHash === source.hash)) throw conflict(id, 'has finished');
   if (old.finishedAt && old.canceled > 0) throw conflict(id, 'has finished, with canceled rows');
   return fields;

@@ -36,7 +36,11 @@ export interface BatchStatus {
   finishedAt: string | null;
 }
 
-function waitingFor({ control, sample, crowded }: StoredBatch): Waiting | null {
+function waitingForPeople(approvals: number): Waiting {
+  return { code: 'approval', message: `${approvals === 1 ? '1 call waits' : `${approvals} calls wait`} for approval.` };
+}
+
+function waitingFor({ control, sample, crowded, approvals }: StoredBatch): Waiting | null {
   if (control.finishedAt) return null;
   if (control.storing) {
     return { code: 'admission', message: 'Its rows are being stored. If that was interrupted, submit it again.' };
@@ -46,10 +50,15 @@ function waitingFor({ control, sample, crowded }: StoredBatch): Waiting | null {
   const reasons = sample.flatMap((facts) => waitingOf(facts) ?? []);
   const share = (reason: Waiting): number => reasons.filter(({ code }) => code === reason.code).length;
   const [commonest] = reasons.toSorted((a, b) => share(b) - share(a));
-  return (
-    reasons.find(({ code }) => code === 'no_worker') ??
-    (commonest && share(commonest) * 2 > sample.length ? commonest : null)
-  );
+  const unserved = reasons.find(({ code }) => code === 'no_worker');
+  if (unserved) return unserved;
+  if (!commonest || share(commonest) * 2 <= sample.length) return null;
+  return commonest.code === 'approval' ? waitingForPeople(approvals) : commonest;
+}
+
+/** The rows that the fleet can finish by itself. No pace says when a person will decide the others. */
+export function rowsToWork({ total, succeeded, failed, canceled, approvals }: BatchStatus): number {
+  return Math.max(0, total - succeeded - failed - canceled - approvals);
 }
 
 export function statusOf(stored: StoredBatch): BatchStatus {

@@ -1,0 +1,27 @@
+import { TurnmillError } from '../core/errors.js';
+import type { Mill } from '../producer/mill.js';
+import type { Run } from '../producer/run.js';
+import type { GlobalOptions } from './session.js';
+import { quoted } from './terminal.js';
+
+export interface RowOptions extends GlobalOptions {
+  batch?: string;
+}
+
+/** With `--batch`, the id is a row's, which is the one that people know. */
+export async function findRun(mill: Mill, id: string, { batch }: RowOptions): Promise<Run> {
+  if (batch === undefined) return mill.run(id);
+  // A batch that does not exist has an error of its own.
+  await mill.batch(batch).status();
+  let cursor: string | undefined;
+  do {
+    const { runs, next } = await mill.runs.page({ batch, limit: 1000 }, cursor);
+    const row = runs.find(({ rowId, runId }) => rowId === id || runId === id);
+    if (row) return mill.run(row.runId);
+    cursor = next ?? undefined;
+  } while (cursor);
+  throw new TurnmillError(
+    'not_found',
+    `Batch ${batch} has no row "${id}". See: turnmill runs list --batch ${quoted(batch)}`,
+  );
+}
