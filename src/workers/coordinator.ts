@@ -6,11 +6,9 @@ import type { Answer } from '../core/outcome.js';
 import type { OutputCheck } from '../core/output.js';
 import type { Run, Waiting } from '../core/run.js';
 import type { ToolCall } from '../core/tool.js';
-import { openCallsOf } from '../core/transcript.js';
 import { openLease } from '../runs/acquire.js';
 import { keepMsOf } from '../runs/control.js';
 import { drive, type Effects } from '../runs/drive.js';
-import type { Lease } from '../runs/lease.js';
 import type { Delivery } from '../store/consumer.js';
 import type { Gate, Holder, RunWork, Suspect } from '../store/operations.js';
 import { agentQueue } from '../store/records.js';
@@ -20,9 +18,11 @@ import { approvalGate, screenCall } from '../tools/approval.js';
 import { checkOutput } from '../tools/output.js';
 import type { Asker } from './asker.js';
 import type { CallRunner } from './call-runner.js';
+import { OwnCalls } from './own-calls.js';
 import { Quarantine } from './quarantine.js';
 import { type Shutdown, within } from './shutdown.js';
 
+const OUTPUT_CHECK_MS = 60_000;
 const FOR_PERMIT: Waiting = { code: 'rate_limit', message: 'Waiting for its turn to call the model.' };
 
 export interface CoordinatorParts {
@@ -81,46 +81,28 @@ export class Coordinator {
     const { config, ownTools, store } = this.parts;
     const tool = config.tools.get(name);
     if (!tool?.needsApproval) return { gate: ownTools.has(name) ? 'coordinator' : 'queue' };
-    let gate: Gate | Answer = approvalGate(tool);
-    const asked = screenCall(tool, input, context, store.log).then((obstacle) => {
-      gate = obstacle ?? { gate: 'queue' };
-    });
-    await within(tool.timeoutMs, asked);
-    return gate;
+    const screened = screenCall(tool, input, context, store.log).then(
+      (obstacle) => obstacle ?? ({ gate: 'queue' } as const),
+    );
+    return (await within(tool.timeoutMs, screened)) ?? approvalGate(tool);
   }
 
   /** A run that began under another schema is held to the one that the model was given. */
-  private checkOutput({ agent, progress }: Run): Promise<OutputCheck> {
+  private async checkOutput({ agent, progress }: Run): Promise<OutputCheck> {
     const { output, snapshot } = this.agent;
     const isCurrent = output && JSON.stringify(agent.output) === JSON.stringify(snapshot.output);
     const isEmpty = progress.ending && 'empty' in progress.ending;
-    return checkOutput(isCurrent ? output : (agent.output ?? {}), isEmpty ? '' : progress.text);
+    const checked = checkOutput(isCurrent ? output : (agent.output ?? {}), isEmpty ? '' : progress.text);
+    return (
+      (await within(OUTPUT_CHECK_MS, checked)) ?? {
+        problems: `The output schema did not answer in ${OUTPUT_CHECK_MS} ms.`,
+      }
+    );
   }
 
   private effects(context: Json): Effects {
     const { config, shutdown, asker, ownTools } = this.parts;
-    const started = new Set<string>();
-    const running = new Set<Promise<unknown>>();
-
-    const startOwnCalls = (lease: Lease, isDispatchStored: boolean): void => {
-      const { entries, outcomes } = lease.run;
-      for (const [index, { name }] of openCallsOf(entries).entries()) {
-        const runner = ownTools.get(name);
-        const key = `${entries.length} ${index}`;
-        if (!runner || outcomes[index] !== null || started.has(key)) continue;
-        const task: Promise<unknown> = runner
-          .runForOwner(lease.holder, index)
-          // A claim overtakes its dispatch when Redis refuses that at first.
-          .then(
-            (claimed) => claimed || isDispatchStored || started.delete(key),
-            () => {},
-          )
-          .then(() => running.delete(task));
-        started.add(key);
-        running.add(task);
-      }
-    };
-
+    const ownCalls = new OwnCalls(ownTools);
     return {
       keepMs: keepMsOf(config, this.agent.name),
       hook: this.agent.onFinish !== undefined,
@@ -131,7 +113,7 @@ export class Coordinator {
 
       dispatching: (lease, calls) => {
         for (const { call } of calls) this.parts.expectCall(call.name);
-        if (ownTools.size > 0) startOwnCalls(lease, false);
+        ownCalls.start(lease, false);
       },
 
       callModel: async (lease) => {
@@ -142,11 +124,11 @@ export class Coordinator {
 
       wait: async (lease, { waiting, until }) => {
         if (shutdown.draining.reached) {
-          await Promise.all(running);
+          await ownCalls.settled();
           return lease.handBack();
         }
-        if (ownTools.size > 0) startOwnCalls(lease, true);
-        return lease.wait(waiting, until, running.size > 0 ? 'keep' : waiting.code === 'account' ? 'park' : 'hold');
+        ownCalls.start(lease, true);
+        return lease.wait(waiting, until, ownCalls.areRunning ? 'keep' : waiting.code === 'account' ? 'park' : 'hold');
       },
     };
   }

@@ -73,16 +73,15 @@ export class HookRunner {
     const controller = new AbortController();
     const log = this.store.log.child({ runId: which.id });
     const idempotencyKey = digest(JSON.stringify([which.id, stamp]));
-    let failure: string | undefined = `It took more than ${HOOK_TIMEOUT_MS} ms.`;
-    const running = (async () => {
-      try {
-        await this.agent.onFinish?.(result, { context, idempotencyKey, log, signal: controller.signal });
-        failure = undefined;
-      } catch (error) {
-        failure = scrub(messageOf(error));
-      }
-    })();
-    await within(HOOK_TIMEOUT_MS, running);
+    const running = (async () =>
+      this.agent.onFinish?.(result, { context, idempotencyKey, log, signal: controller.signal }))();
+    const ended = running.then(
+      () => ({ failure: undefined }),
+      (error: unknown) => ({ failure: scrub(messageOf(error)) }),
+    );
+    const { failure } = (await within(HOOK_TIMEOUT_MS, ended)) ?? {
+      failure: `It took more than ${HOOK_TIMEOUT_MS} ms.`,
+    };
     if (failure !== undefined) controller.abort();
     return failure;
   }

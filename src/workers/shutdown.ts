@@ -28,15 +28,17 @@ export interface Shutdown {
   forced: Stage;
 }
 
-/** Waits for a task, but no longer than a time or than until a stage is reached. */
-export async function within(ms: number, task?: Promise<unknown>, stage?: Stage): Promise<void> {
+/** Waits for a task, but no longer than a time or than until a stage is reached. Gives its value, if it had one by then. */
+export async function within<T>(ms: number, task?: Promise<T>, stage?: Stage): Promise<T | undefined> {
   let timer: NodeJS.Timeout | undefined;
   let unlisten: (() => void) | undefined;
-  await new Promise<unknown>((resolve) => {
-    timer = setTimeout(resolve, ms);
-    unlisten = stage?.listen(() => resolve(undefined));
-    task?.then(resolve, resolve);
+  const value = await new Promise<T | undefined>((resolve) => {
+    const giveUp = (): void => resolve(undefined);
+    timer = setTimeout(giveUp, ms);
+    unlisten = stage?.listen(giveUp);
+    task?.then(resolve, giveUp);
   });
   clearTimeout(timer);
   unlisten?.();
+  return value;
 }
