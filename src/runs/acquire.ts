@@ -3,9 +3,10 @@ import { type AgentSnapshot, withSettings } from '../core/agent.js';
 import { type Price, priceOf } from '../core/money.js';
 import type { RunError } from '../core/result.js';
 import { progressFor, type Run } from '../core/run.js';
-import type { Holder, RunWork, StoredTurn } from '../store/operations.js';
+import type { StoredTurn } from '../store/pool-operations.js';
 import { billOf } from '../store/records.js';
 import type { Store } from '../store/store.js';
+import type { Holder, RunWork } from '../store/work.js';
 import { Lease } from './lease.js';
 
 const STOPS: Record<string, RunError> = {

@@ -7,7 +7,7 @@ import type { RunResult } from '../core/result.js';
 import type { Run } from '../core/run.js';
 import { answerForParent } from '../core/sub-agent.js';
 import type { ToolCall } from '../core/tool.js';
-import type { Gate } from '../store/operations.js';
+import type { Gate } from '../store/work.js';
 import type { Lease } from './lease.js';
 import { newRunId } from './submit.js';
 

@@ -4,9 +4,9 @@ import { toWellFormedJson } from '../core/json.js';
 import type { CallReport } from '../core/pacing.js';
 import { type Progress, type Run, type Totals, totalsSince, type Waiting } from '../core/run.js';
 import type { NoticeKind } from '../store/inbox.js';
-import type { Commit, Holder, News, RunWork } from '../store/operations.js';
 import { billOf, type Spending } from '../store/records.js';
 import type { Store } from '../store/store.js';
+import type { Commit, Holder, News, RunWork } from '../store/work.js';
 import { activeTrace } from '../telemetry/spans.js';
 
 /** A wait that is shorter than this keeps the run in memory. A longer one parks it, and frees its slot. */

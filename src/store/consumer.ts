@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type ConnectionOptions, Worker, type WorkerOptions } from 'bullmq';
 import { messageOf } from '../core/errors.js';
-import type { ToolTerms } from './operations.js';
 import type { Store } from './store.js';
+import type { ToolTerms } from './work.js';
 
 export interface Delivery<Work> {
   work: Work;

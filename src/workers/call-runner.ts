@@ -1,7 +1,7 @@
 import type { ReadyTool } from '../core/tool.js';
 import type { Delivery } from '../store/consumer.js';
-import type { CallWork, Holder, Suspect, ToolTerms } from '../store/operations.js';
 import { toolQueue } from '../store/records.js';
+import type { CallWork, Holder, Suspect, ToolTerms } from '../store/work.js';
 import { Attempter, type Surroundings } from './attempt.js';
 import type { Launch } from './toolbox.js';
 

@@ -4,7 +4,8 @@ import { billOf } from '../../core/reply.js';
 import { backoffMs, type ModelAnswer } from '../../core/setback.js';
 import { BatchApi, statusOfFailure } from '../../model/batches.js';
 import { toSetback } from '../../model/failures.js';
-import type { Closing, Operations, Shipment } from '../../store/operations.js';
+import type { Operations } from '../../store/operations.js';
+import type { Closing, Shipment } from '../../store/pool-operations.js';
 import { closeShipment, type EconomyParts, failWith, type Hold, holding, indexOf, settleMsOf } from './shipment.js';
 
 const POLL_MS = { first: 100, most: 30_000 };

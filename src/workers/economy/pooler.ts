@@ -11,7 +11,7 @@ import {
 } from '../../model/batches.js';
 import { toSetback } from '../../model/failures.js';
 import { rebuildRun } from '../../runs/acquire.js';
-import type { Closing, ReadyPool } from '../../store/operations.js';
+import type { Closing, ReadyPool } from '../../store/pool-operations.js';
 import {
   closeShipment,
   customIdOf,

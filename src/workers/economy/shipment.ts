@@ -1,7 +1,7 @@
 import type { ReadyConfig } from '../../config/config.js';
 import type { Setback } from '../../core/setback.js';
 import type { Model } from '../../model/client.js';
-import type { Closing } from '../../store/operations.js';
+import type { Closing } from '../../store/pool-operations.js';
 import type { Store } from '../../store/store.js';
 import type { Shutdown, Stage } from '../shutdown.js';
 
