@@ -13,7 +13,7 @@ import type { RunResult } from './result.js';
 import type { AnyTool, ApiTool, Deferred } from './tool.js';
 
 type OwnedParams = 'model' | 'messages' | 'system' | 'tools' | 'tool_choice' | 'max_tokens' | 'stream';
-export type AgentParams = Omit<MessageCreateParamsBase, OwnedParams | 'thread' | 'fallbacks'> & Record<string, unknown>;
+type AgentParams = Omit<MessageCreateParamsBase, OwnedParams | 'thread' | 'fallbacks'> & Record<string, unknown>;
 
 /** An agent among the tools is a sub-agent: a call starts a run of its own, whose answer is the result. */
 export type AgentTool = AnyTool | BetaRunnableTool | BetaToolUnion | Agent;

@@ -1,7 +1,7 @@
 import type { ResultContent } from './outcome.js';
 
 /** Keeps the start and the end, where errors and totals tend to be, in `room` characters with the mark. */
-export function cutText(text: string, room: number): string {
+function cutText(text: string, room: number): string {
   if (text.length <= room) return text;
   const mark = (cut: number): string => `\n[… truncated: ${cut} of ${text.length} characters cut …]\n`;
   const kept = Math.max(0, room - mark(text.length).length);

@@ -14,7 +14,7 @@ export interface Answer {
 }
 
 /** The call was closed with no word from the tool. */
-export interface Fault {
+interface Fault {
   error: 'interrupted' | 'crashed' | 'unserved' | 'postponed' | 'abandoned' | 'denied' | 'unapproved' | 'uncompleted';
   /** Why an abandoned call's run ended. */
   because?: string;

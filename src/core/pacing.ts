@@ -1,7 +1,7 @@
 /** The three things that the API limits, for each model. */
 export type Dimension = 'requests' | 'input' | 'output';
 
-export type Amounts = Record<Dimension, number>;
+type Amounts = Record<Dimension, number>;
 
 export interface ModelLimits {
   requestsPerMinute?: number;

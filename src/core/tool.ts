@@ -53,7 +53,7 @@ export interface ToolOptions<Input = never> {
 }
 
 /** Fields of the API's tool definition that Turnmill passes on as they are. */
-export type ToolParams = Omit<BetaTool, 'name' | 'description' | 'input_schema' | 'type'>;
+type ToolParams = Omit<BetaTool, 'name' | 'description' | 'input_schema' | 'type'>;
 
 export interface Tool<Schema extends z.ZodType = z.ZodType, Output = unknown> extends ToolOptions<z.output<Schema>> {
   name: string;

@@ -8,7 +8,7 @@ import type { StoredRun } from '../store/operations.js';
 import { openCallsIn, waitingOf } from './view.js';
 
 /** Events that are stored. Each has an `id`, after which a reader can take up again. */
-export type StoredEvent<Output = Json> = {
+type StoredEvent<Output = Json> = {
   id: string;
 } /** A message that was sent to the run, and begins its next exchange. */ & (
   | { type: 'message'; role: Message['role']; content: Message['content'] }

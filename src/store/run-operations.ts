@@ -3,7 +3,7 @@ import type { Approval } from '../core/outcome.js';
 import type { RunResult } from '../core/result.js';
 import type { ToolCall } from '../core/tool.js';
 
-export interface StoredApproval {
+interface StoredApproval {
   runId: string;
   agent: string;
   group?: string;

@@ -7,7 +7,7 @@ import { scrub } from '../telemetry/secrets.js';
 import { toAnswer, toErrorText, toJsonText } from './content.js';
 
 /** The tool did nothing, and asks that its queue pause. */
-export interface Later {
+interface Later {
   pauseMs: number;
   reason: string;
 }

@@ -7,7 +7,7 @@ import { until } from './servers.mjs';
 const inRepository = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 
 /** The fence to remove from the scratch copy, to show that the checker would notice. */
-export const SABOTAGE = {
+const SABOTAGE = {
   file: 'dist/store/lua/calls.js',
   fence: "if not call.safe then return failCall(run, index, call, 'interrupted') end",
 };

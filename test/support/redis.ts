@@ -1,6 +1,6 @@
 import { inject } from 'vitest';
 
-export { freePort, hasRedisBinary, type RedisOptions, startRedis, type TestRedis } from './redis-server.js';
+export { freePort, hasRedisBinary, startRedis } from './redis-server.js';
 
 declare module 'vitest' {
   interface ProvidedContext {

@@ -1,5 +1,5 @@
 /** A `problem` stops or loses runs. `advice` is worth taking, and `ok` says what was found in order. */
-export type Level = 'ok' | 'advice' | 'problem';
+type Level = 'ok' | 'advice' | 'problem';
 
 export interface Finding {
   level: Level;
