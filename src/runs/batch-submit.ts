@@ -128,7 +128,12 @@ function fieldsFor(
     );
   }
   if (options.reuse) return fields;
-  if (old.template !== fields.template) throw conflict(id, 'was begun with another prompt template');
+  if (old.template !== fields.template) {
+    throw new TurnmillError(
+      'conflict',
+      `Batch ${id} was begun with another prompt template. Nothing was started. Give that one to carry on. With this one, --reuse or --fresh runs even the finished rows again, and their tools.`,
+    );
+  }
   if (named) return { ...fields, agentHash: old.agentHash, identity: old.identity };
   if (old.agentHash !== agent.hash) {
     const carryOn = `--id ${id} carries on with it as it is, as after a deploy; `;

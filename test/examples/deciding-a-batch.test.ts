@@ -55,3 +55,8 @@ test('after a deploy, the refusal names the way to carry on, which disturbs no a
   expect(await deployed.submitFile('agent', file, { id: batch.id })).toMatchObject({ kept: 1 });
   expect(await mill.approvals.list()).toEqual(waiting);
 });
+
+test('the refusal of another template says that finished rows would run again', async () => {
+  const { file, mill } = await startWaitingBatch();
+  await expect(mill.submitFile('agent', file, { prompt: 'Now: {{prompt}}' })).rejects.toThrow(/finished rows again/);
+});
