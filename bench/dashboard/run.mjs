@@ -1,6 +1,7 @@
 import { Redis } from 'ioredis';
 import { z } from 'zod';
 import { connect, defineAgent, defineTool, startWorker } from '../../dist/index.js';
+import { RESOLUTIONS } from '../../dist/store/lua/stats.js';
 import { startScriptedModel, toolUse } from '../../dist/testing/index.js';
 import { median } from '../measure.mjs';
 import { COMMAND, freePort, HOST, launch, startRedis } from '../servers.mjs';
@@ -33,10 +34,11 @@ await long.result();
 await worker.close();
 await model.close();
 for (const agent of ['a', 'b']) await mill.submitBatch(agent, rows(50_000), { id: `large-${agent}` });
-const minute = Math.floor(Date.now() / 60_000);
-await Promise.all(
-  Array.from({ length: 1440 }, (_, ago) => raw.copy(`${PREFIX}stats`, `${PREFIX}stats:${minute - 1 - ago}`)),
-);
+for (const { stepMinutes, keptMinutes } of RESOLUTIONS) {
+  const current = Math.floor(Date.now() / 60_000 / stepMinutes);
+  for (let ago = 1; ago <= keptMinutes / stepMinutes; ago++)
+    await raw.copy(`${PREFIX}stats`, `${PREFIX}stats:${stepMinutes}:${current - ago}`);
+}
 const runs = await raw.zcard(`${PREFIX}i:all`);
 const approvals = await mill.approvals.list();
 const port = await freePort();
@@ -50,22 +52,33 @@ const NO_MATCH = 'GET /api/runs?agent=a&batch=large-b&status=queued';
 /** A `#` stands for the number of the repeat. */
 const CALLS = [
   ['GET /api/session'],
+  ['GET /api/overview?minutes=1'],
+  ['GET /api/overview?minutes=15'],
   ['GET /api/overview'],
   ['GET /api/overview?minutes=1440'],
+  ['GET /api/overview?minutes=360'],
   ['GET /api/fleet'],
   ['GET /metrics'],
   ['GET /api/runs'],
   ['GET /api/runs?status=queued&agent=a&limit=200'],
   ['GET /api/runs?batch=large-a&cursor=25000'],
+  ['GET /api/runs?batch=large-a&status=succeeded&limit=10'],
+  ['GET /api/runs?batch=large-a&error=max_turns'],
+  ['GET /api/runs?tag=none'],
   [NO_MATCH],
   ['GET /api/runs/long'],
+  ['GET /api/runs/long/tail'],
+  [`GET /api/runs/long/tail?from=${2 * LONG_TURNS - 1}`],
+  ['GET /api/runs/gated/tail'],
   ['GET /api/runs/long/result'],
   ['GET /api/runs/long/events'],
+  [`GET /api/runs/long/events?after=${2 * LONG_TURNS}-0`],
   ['GET /api/runs/long/calls/none/result'],
-  ['GET /api/approvals'],
+  ['GET /api/approvals?limit=100'],
   ['GET /api/batches'],
   ['GET /api/batches/large-a'],
   ['GET /api/batches/small-#/results?format=csv'],
+  ['GET /api/batches/small-#/results?format=jsonl'],
   ['POST /api/runs', (index) => ({ agent: 'a', input: 'Go.', id: `new-${index}` })],
   ['POST /api/runs/new-#/cancel'],
   ['POST /api/runs/new-#/retry'],

@@ -6,7 +6,7 @@ import type { BatchForecast } from '../runs/batch-forecast.js';
 import type { BatchOptions, BatchRow } from '../runs/batch-submit.js';
 import type { BatchStatus } from '../runs/batch-view.js';
 import type { RunEvent } from '../runs/events.js';
-import type { FleetStatus, Overview } from '../runs/fleet-status.js';
+import type { FleetStatus, Overview, RunTail } from '../runs/fleet-status.js';
 import type { ApprovalFilter, Decided, Decider, PendingApproval } from '../runs/gates.js';
 import type { RunPage } from '../runs/list.js';
 import type { SubmitOptions } from '../runs/submit.js';
@@ -77,6 +77,8 @@ export interface Routes {
   'GET /api/runs': { query: RunQuery; response: RunPage };
   'POST /api/runs': { body: SubmitOptions & { agent: string; input: RunInput }; response: RunSummary };
   'GET /api/runs/:id': { response: RunDetails };
+  /** The same without `messages`, and with the entries from the index `from` on: all, if there is no such entry. */
+  'GET /api/runs/:id/tail': { query: { from?: number }; response: RunTail };
   /** Waits up to `wait` seconds for the end, and has no result if the run is still going. */
   'GET /api/runs/:id/result': { query: { wait?: number }; response: { result: RunResult | null } };
   /**

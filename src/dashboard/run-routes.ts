@@ -9,7 +9,7 @@ import type { RunOptions } from '../runs/submit.js';
 import type { Decided, RunResult } from './contract.js';
 import { Refusal } from './errors.js';
 import { type Route, type RouteTable, route } from './route.js';
-import { decided, nothing, queryCount, runDetails, runResult, runSummary } from './schemas.js';
+import { decided, nothing, queryCount, runDetails, runResult, runSummary, runTail } from './schemas.js';
 import { streamEvents } from './streams.js';
 
 const MAX_WAIT_SECONDS = 300;
@@ -88,6 +88,14 @@ export const runRoutes: RouteTable<`runs${string}`> = {
   'GET /api/runs/:id': route(
     { summary: 'A run, with its transcript', input: nothing, output: runDetails },
     ({ mill, id }) => mill.run<Json>(id).details(),
+  ),
+  'GET /api/runs/:id/tail': route(
+    {
+      summary: 'A run, with only the entries from the index `from` on, or all if it has no such entry',
+      input: z.strictObject({ from: z.coerce.number().int().nonnegative().optional() }),
+      output: runTail,
+    },
+    ({ mill, id, input }) => mill.fleet.tail(id, input.from),
   ),
   'GET /api/runs/:id/result': route(
     {

@@ -87,6 +87,8 @@ export const runDetails = describes<RunSummary>('RunDetails')(
   }),
 );
 
+export const runTail = describes<RunSummary>('RunTail')(runDetails.omit({ messages: true }).extend({ from: int }));
+
 export const approval = describes<PendingApproval>('Approval')(
   z.object({
     runId: text,
@@ -158,6 +160,7 @@ const model = latency.extend({
 export const overview = describes<Overview>('Overview')(
   z.object({
     runs: z.record(status, int),
+    stepMinutes: int,
     series: z.array(activity.extend({ at: time })),
     totals: activity,
     cacheHitRate: number.nullable(),

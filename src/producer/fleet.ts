@@ -1,22 +1,25 @@
 import { z } from 'zod';
 import { apiName, checkOptions, count } from '../config/check.js';
 import { TurnmillError } from '../core/errors.js';
-import type { FleetStatus, Overview } from '../runs/fleet-status.js';
-import { fleetStatusOf, MINUTE_MS, overviewOf } from '../runs/fleet-view.js';
+import { noSuchRun } from '../runs/control.js';
+import type { FleetStatus, Overview, RunTail } from '../runs/fleet-status.js';
+import { fleetStatusOf, MINUTE_MS, overviewOf, type Window } from '../runs/fleet-view.js';
+import { detailsOf } from '../runs/view.js';
+import { RESOLUTIONS } from '../store/lua/stats.js';
 import { toolQueue } from '../store/records.js';
 import type { Store } from '../store/store.js';
 import { Counts } from '../telemetry/counts.js';
 
-const KEPT_MINUTES = 24 * 60;
-const MINUTES_AT_ONCE = 120;
-
-const windowOptions = z.strictObject({ minutes: count.max(KEPT_MINUTES).optional() });
+const windowOptions = z.strictObject({
+  minutes: count.max(Math.max(...RESOLUTIONS.map(({ keptMinutes }) => keptMinutes))).optional(),
+});
+const tailOptions = z.object({ id: z.string(), from: z.int32().nonnegative() });
 
 /** The fleet as a whole: what it does, who serves what, and what holds it back. */
 export class Fleet {
   readonly #store: Store;
-  /** Counts go by Redis's clock, so a minute that is over never changes and is read once. */
-  readonly #past = new Map<number, Counts>();
+  /** Counts go by Redis's clock, so a step that is over never changes and is read once. By length, then by step. */
+  readonly #past = new Map<number, Map<number, Counts>>();
 
   constructor(
     store: Store,
@@ -28,19 +31,30 @@ export class Fleet {
   async overview({ minutes = 60 }: { minutes?: number } = {}): Promise<Overview> {
     checkOptions('Overview', windowOptions, { minutes }, 'invalid_input');
     const survey = await this.#store.call('survey', {});
-    return overviewOf(survey, await this.#recent(survey.now, minutes + 1));
+    const [shown, latest] = await Promise.all([this.#recent(survey.now, minutes), this.#recent(survey.now, 2)]);
+    return overviewOf(survey, shown, latest.steps);
   }
 
   /** Tools, agents and workers. */
   async status({ minutes = 15 }: { minutes?: number } = {}): Promise<FleetStatus> {
     checkOptions('Status', windowOptions, { minutes }, 'invalid_input');
     const survey = await this.#store.call('survey', {});
-    return fleetStatusOf(survey, Counts.sum(await this.#recent(survey.now, minutes)));
+    return fleetStatusOf(survey, Counts.sum((await this.#recent(survey.now, minutes)).steps));
   }
 
   /** All that has been counted in the namespace. It only grows. */
   async counts(): Promise<Counts> {
     return Counts.parse((await this.#store.call('readStats', {})).flat());
+  }
+
+  /** A run's details with only its entries from this index on, or with all of them if it has no such entry. */
+  async tail(id: string, from = 0): Promise<RunTail> {
+    checkOptions('Tail', tailOptions, { id, from }, 'invalid_input');
+    const stored = await this.#store.call('read', { id, from, children: true });
+    if (!stored) throw noSuchRun(id);
+    if (from > 0 && stored.entries.length === 0) return this.tail(id);
+    const { messages: _messages, ...details } = detailsOf(stored);
+    return { ...details, from };
   }
 
   /** No call of the tool starts until it is resumed. Those under way finish. */
@@ -58,21 +72,21 @@ export class Fleet {
     throw new TurnmillError('not_found', `No tool "${name}" has a queue. Check the name, and the tool's runIn.`);
   }
 
-  async #recent(now: number, length: number): Promise<Counts[]> {
-    const current = Math.floor(now / MINUTE_MS);
+  async #recent(now: number, minutes: number): Promise<Window> {
+    const { stepMinutes, keptMinutes } = RESOLUTIONS.find((each) => minutes <= each.keptMinutes) ?? RESOLUTIONS[1];
+    const past = this.#past.get(stepMinutes) ?? new Map<number, Counts>();
+    this.#past.set(stepMinutes, past);
+    const [current, length] = [Math.floor(now / MINUTE_MS / stepMinutes), Math.ceil(minutes / stepMinutes)];
     const wanted = Array.from({ length }, (_, index) => current - length + 1 + index);
-    const found = new Map(wanted.map((minute) => [minute, this.#past.get(minute)]));
-    const missing = wanted.filter((minute) => !found.get(minute));
-    for (let from = 0; from < missing.length; from += MINUTES_AT_ONCE) {
-      const minutes = missing.slice(from, from + MINUTES_AT_ONCE);
-      const hashes = await this.#store.call('readStats', { minutes });
-      for (const [index, minute] of minutes.entries()) {
-        const counts = Counts.parse(hashes[index] as string[]);
-        found.set(minute, counts);
-        if (minute < current) this.#past.set(minute, counts);
-      }
+    const found = new Map(wanted.map((step) => [step, past.get(step)]));
+    const steps = wanted.filter((step) => !found.get(step));
+    const hashes = steps.length > 0 ? await this.#store.call('readStats', { stepMinutes, steps }) : [];
+    for (const [index, step] of steps.entries()) {
+      const counts = Counts.parse(hashes[index] as string[]);
+      found.set(step, counts);
+      if (step < current) past.set(step, counts);
     }
-    for (const minute of this.#past.keys()) if (minute < current - KEPT_MINUTES) this.#past.delete(minute);
-    return [...found.values()] as Counts[];
+    for (const step of past.keys()) if (step < current - keptMinutes / stepMinutes) past.delete(step);
+    return { stepMinutes, steps: [...found.values()] as Counts[] };
   }
 }

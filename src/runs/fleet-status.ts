@@ -1,7 +1,14 @@
 import type { Dimension } from '../core/pacing.js';
 import type { RunStatus, Usage } from '../core/result.js';
+import type { RunDetails } from './view.js';
 
-/** What the fleet did in one minute. */
+/** What a watcher of a long run needs to catch up. */
+export interface RunTail extends Omit<RunDetails, 'messages'> {
+  /** The index in the transcript of the first of `entries`. */
+  from: number;
+}
+
+/** What the fleet did in one step of a series: a minute, or ten in a long window. */
 export interface Minute {
   /** Its start. */
   at: string;
@@ -59,7 +66,9 @@ export interface Bottleneck {
 export interface Overview {
   /** All the runs that are stored. */
   runs: Record<RunStatus, number>;
-  /** Oldest first, with no gaps. The last minute is still going on. */
+  /** The length of each step of the series: 1, or 10 for a window of over two hours. */
+  stepMinutes: number;
+  /** Oldest first, with no gaps. The last step is still going on. */
   series: Minute[];
   /** The sum of the series. */
   totals: Omit<Minute, 'at'>;

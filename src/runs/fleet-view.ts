@@ -9,6 +9,12 @@ import type { FleetStatus, Latency, Minute, ModelStatus, Overview, QueueStatus }
 
 export const MINUTE_MS = 60_000;
 
+/** Oldest first. The last step is still going on. */
+export interface Window {
+  stepMinutes: number;
+  steps: Counts[];
+}
+
 function usageIn(counts: Counts, model?: string): Usage {
   return {
     inputTokens: counts.total('tokens', model, 'inputTokens'),
@@ -54,7 +60,7 @@ function limitUsedIn(counts: Counts, model: string, dimension: Dimension): numbe
 
 /** The last sixty seconds are this minute so far, and a share of the one before. */
 function limitsOf({ model, buckets }: StoredGovernor, minutes: Counts[], now: number): ModelStatus['limits'] {
-  const [previous = new Counts(), current = new Counts()] = minutes.slice(-2);
+  const [previous = new Counts(), current = new Counts()] = minutes;
   return (['requests', 'input', 'output'] as const).flatMap((dimension) => {
     const known = Object.values(buckets).flatMap((bucket) => (bucket.dimension === dimension && bucket.limit) || []);
     if (known.length === 0) return [];
@@ -64,20 +70,21 @@ function limitsOf({ model, buckets }: StoredGovernor, minutes: Counts[], now: nu
   });
 }
 
-/** `recent` ends with the minute of the survey, and holds one more than is shown. */
-export function overviewOf(survey: Survey, recent: Counts[]): Overview {
+/** `latest` is the minute before the survey's, and that minute. */
+export function overviewOf(survey: Survey, { stepMinutes, steps }: Window, latest: Counts[]): Overview {
   const { now, governors } = survey;
-  const shown = recent.slice(1);
-  const sum = Counts.sum(shown);
+  const sum = Counts.sum(steps);
   const totals = activityIn(sum);
   const { inputTokens, cacheReadTokens, cacheWriteTokens } = totals.usage;
   const promptTokens = inputTokens + cacheReadTokens + cacheWriteTokens;
-  const first = Math.floor(now / MINUTE_MS) - shown.length + 1;
+  const stepMs = stepMinutes * MINUTE_MS;
+  const first = Math.floor(now / stepMs) - steps.length + 1;
   const models = new Set([...governors.map(({ model }) => model), ...sum.subjects('requests')]);
   return {
     runs: survey.runs,
-    series: shown.map((counts, index) => ({
-      at: new Date((first + index) * MINUTE_MS).toISOString(),
+    stepMinutes,
+    series: steps.map((counts, index) => ({
+      at: new Date((first + index) * stepMs).toISOString(),
       ...activityIn(counts),
     })),
     totals,
@@ -87,7 +94,7 @@ export function overviewOf(survey: Survey, recent: Counts[]): Overview {
       const { blockedUntil = 0, waiting = 0 } = governor ?? {};
       return {
         model,
-        limits: governor ? limitsOf(governor, recent, now) : [],
+        limits: governor ? limitsOf(governor, latest, now) : [],
         waiting,
         blockedUntil: blockedUntil > now ? new Date(blockedUntil).toISOString() : null,
         calls: sum.total('requests', model),

@@ -48,7 +48,7 @@ export interface BatchPace {
 
 export interface FleetOperations {
   survey: [Record<string, never>, Survey];
-  readStats: [{ minutes?: number[] }, string[][]];
+  readStats: [{ stepMinutes?: number; steps?: number[] }, string[][]];
   batchPace: [{ key: string }, BatchPace];
   /** False if there is no such queue. */
   pauseQueue: [{ queue: string; paused: boolean }, boolean];

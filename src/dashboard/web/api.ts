@@ -3,10 +3,21 @@ import { refresh } from './live.js';
 import { type Query, withQuery } from './route.js';
 
 const TOKEN_KEY = `turnmill-token ${location.pathname}`;
+const NAME_KEY = `turnmill-name ${location.pathname}`;
+
+function keep(key: string, value: string | null): void {
+  if (value) localStorage.setItem(key, value);
+  else localStorage.removeItem(key);
+}
+
+/** The name under which this browser's decisions are recorded. */
+export const getName = (): string => localStorage.getItem(NAME_KEY) ?? '';
+export const setName = (name: string): void => keep(NAME_KEY, name);
 
 export function setToken(token: string | null): void {
-  if (token === null) localStorage.removeItem(TOKEN_KEY);
-  else localStorage.setItem(TOKEN_KEY, token);
+  keep(TOKEN_KEY, token);
+  // Whoever signs in next may be someone else.
+  if (!token) setName('');
   refresh();
 }
 
@@ -47,8 +58,8 @@ export async function api<Route extends keyof Routes>(
 }
 
 /** EventSource cannot send a token, so the stream is read through fetch. */
-export async function* runEvents(id: string, signal: AbortSignal): AsyncGenerator<RunEvent> {
-  const { body } = await request('GET /api/runs/:id/events', { ids: [id], signal });
+export async function* runEvents(id: string, after: string, signal: AbortSignal): AsyncGenerator<RunEvent> {
+  const { body } = await request('GET /api/runs/:id/events', { ids: [id], query: { after }, signal });
   const reader = (body as ReadableStream).pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = '';
   for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {

@@ -37,6 +37,15 @@ test('the overview, the tools and /metrics agree with what the runs did', async 
   expect(overview.models[0].limits[0]).toMatchObject({ dimension: 'requests', perMinute: 600, used: 2 });
   expect(overview.series).toHaveLength(5);
   expect(overview.series.slice(-2).reduce((sum, { succeeded }) => sum + succeeded, 0)).toBe(1);
+  const day = await get('/api/overview?minutes=1440');
+  expect(day).toMatchObject({
+    stepMinutes: 10,
+    totals: overview.totals,
+    models: [{ calls: 3, limits: [{ used: 2 }] }],
+  });
+  expect(day.series).toHaveLength(144);
+  expect(Date.parse(day.series[143].at) - Date.parse(day.series[0].at)).toBe(143 * 600_000);
+  expect(Date.parse(day.series[143].at)).toBeGreaterThan(Date.parse(overview.series[4].at) - 600_000);
   const fleet = await get('/api/fleet');
   expect(fleet.workers).toMatchObject([{ pid: process.pid, agents: ['agent'], tools: ['bad', 'good'] }]);
   expect(fleet.tools).toMatchObject([
@@ -61,6 +70,17 @@ test('the overview, the tools and /metrics agree with what the runs did', async 
     for (const name of readFileSync(file, 'utf8').match(/turnmill_\w+/g))
       expect(metrics).toMatch(new RegExp(`^(# TYPE )?${name}[{ ]`, 'm'));
   }
+});
+
+test("a run's tail has the entries from an index on, or all of them when there is no such entry", async () => {
+  const script = [toolUse('work', {}), 'Done.'];
+  const { ask, get, call } = await startApi({ script, agent: { tools: [tool('work', () => 'Ok.')] } });
+  const path = `/api/runs/${(await ask()).runId}`;
+  const { messages: _messages, ...whole } = await get(path);
+  expect(await get(`${path}/tail?from=3`)).toEqual({ ...whole, from: 3, entries: [whole.entries[3]] });
+  for (const query of ['', '?from=4']) expect(await get(`${path}/tail${query}`)).toEqual({ ...whole, from: 0 });
+  for (const from of ['-1', '1.5', '1e15']) expect((await call('GET', `${path}/tail?from=${from}`)).status).toBe(400);
+  expect((await call('GET', '/api/runs/none/tail')).status).toBe(404);
 });
 
 test('a paused tool starts nothing, its runs say why, and resuming it lets them end', async () => {

@@ -28,11 +28,11 @@ test('the token is asked for once, and is sent for reading, streaming and acting
   await page.keyboard.press('Enter');
   await sees('not accepted', page.getByRole('alert'));
   await page.getByLabel('Token').fill(token);
-  const [stream] = await Promise.all([page.waitForResponse('**/events'), page.keyboard.press('Enter')]);
+  const [stream] = await Promise.all([page.waitForResponse('**/events?*'), page.keyboard.press('Enter')]);
   expect(stream.status()).toBe(200);
 
   await page.reload();
-  await confirm('Approve');
+  await confirm('Approve', { 'Your name': 'Dana' });
   await sees('Paid in full.');
   await button('Sign out').click();
   await page.getByLabel('Token').waitFor();

@@ -145,7 +145,7 @@ test('a paused tool gathers a backlog, which the overview names, until it is res
   expect((await run.result()).text).toBe('Seen.');
 });
 
-test('calls are denied in the inbox and approved on their run', async () => {
+test('calls are denied in the inbox and approved on their run, under a name that is given once', async () => {
   const { config, mill } = await startFleet({
     script: callOnce('pay'),
     agent: { tools: [tool('pay', () => 'Paid.', { needsApproval: true })] },
@@ -153,11 +153,12 @@ test('calls are denied in the inbox and approved on their run', async () => {
   const [denied, approved] = await Promise.all(['Alice', 'Bob'].map((prompt) => mill.submit('agent', prompt)));
   const { page, sees, follow, confirm, region } = await openDashboard(config, '#/approvals');
   await sees('Approvals2', page.getByRole('navigation'));
-  await confirm('Deny', { Reason: 'Too much' }, region('pay').filter({ hasText: 'Alice' }));
+  await confirm('Deny', { Reason: 'Too much', 'Your name': 'Dana' }, region('pay').filter({ hasText: 'Alice' }));
   expect((await denied.result()).text).toContain('Too much');
 
   await follow(approved.id);
+  await page.reload();
   await sees('Needs approval', region('Call to pay'));
   await confirm('Approve');
-  await sees(/Approved by the dashboard.*Paid\./, region('Call to pay'));
+  await sees(/Approved by Dana.*Paid\./, region('Call to pay'));
 });

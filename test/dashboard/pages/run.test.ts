@@ -2,7 +2,7 @@ import { statSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { defineAgent } from '../../../src/index.js';
 import { toolUse } from '../../../src/testing/index.js';
-import { hang, MODEL, rawRedis, startFleet, tool } from '../../support/fleet.js';
+import { hang, MODEL, rawRedis, startFleet, tool, until } from '../../support/fleet.js';
 import { openDashboard, useBrowser } from './browser.js';
 
 useBrowser();
@@ -104,6 +104,36 @@ test('a long run shows every turn, and a huge result comes in pieces', async () 
   expect(statSync(await download.path()).size).toBe(5_000_000);
 });
 
+test('a live run is fetched once, and then only what is new, until its id names another run', async () => {
+  const { mill, config } = await startFleet({
+    script: ({ prompt, turn }) => {
+      if (prompt === 'Other') return 'Another run.';
+      if (turn === 5) return toolUse('gated', {});
+      return turn < 5 ? toolUse('read', { turn }) : ['Nearly', ...Array(500).fill(' there')];
+    },
+    agent: {
+      tools: [tool('read', ({ turn }) => `Page ${turn}`), tool('gated', () => 'Let in.', { needsApproval: true })],
+    },
+    model: { chunkDelayMs: 20 },
+  });
+  const run = await mill.submit('agent', 'Read.', { id: 'long' });
+  await until(async () => expect(await mill.approvals.list()).toHaveLength(1));
+  const { page, visit, sees, confirm, region } = await openDashboard(config, '#/tools');
+  const asked = [];
+  page.on('request', (request) => asked.push(...(request.url().match(/(?<=\/api\/runs\/long).*/) ?? [])));
+  await visit('#/runs/long');
+  await confirm('Approve');
+  await sees(/Turn 7.*Nearly there/, page.locator('.writing'));
+  await sees(/Approved by the dashboard.*Let in\./, region('Call to gated'));
+  await sees('Page 0', page.locator('#turn-1'));
+  expect(asked.filter((path) => !/^\/(approve|tail\?from=1\d|events\?after=1\d-0)$/.test(path))).toEqual(['/tail']);
+
+  await run.delete();
+  await mill.submit('agent', 'Other', { id: 'long' });
+  await sees('Another run.', page.locator('#turn-1'));
+  expect(await page.locator('article.step').count()).toBe(2);
+});
+
 test('a refused action and a lost server are told in words, and a dropped transcript is explained', async () => {
   const { mill, config, ask } = await startFleet({
     script: ({ prompt }) => (prompt === 'Work' ? toolUse('work', {}) : 'The answer.'),
@@ -114,7 +144,7 @@ test('a refused action and a lost server are told in words, and a dropped transc
   await sees('Running', region('Call to work'));
   await button('Fork').click();
   // The page does not hear of the deletion before the button is pressed.
-  await new Promise((onHeld) => page.route(`**/api/runs/${run.id}`, onHeld));
+  await new Promise((onHeld) => page.route(`**/api/runs/${run.id}/tail*`, onHeld));
   await run.delete();
   await button('Fork', dialog).click();
   await sees('no run', dialog.getByRole('alert'));

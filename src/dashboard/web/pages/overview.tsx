@@ -40,12 +40,13 @@ function Headline({ bottleneck, runs }: Overview): VNode {
   );
 }
 
-function Charts({ series }: Overview): VNode {
+function Charts({ series, stepMinutes }: Overview): VNode {
   return (
     <div class="charts">
       <Chart
         title="Throughput"
         minutes={series}
+        stepMinutes={stepMinutes}
         format={compact}
         unit={1}
         series={[
@@ -57,6 +58,7 @@ function Charts({ series }: Overview): VNode {
       <Chart
         title="Errors"
         minutes={series}
+        stepMinutes={stepMinutes}
         format={compact}
         unit={1}
         series={[
@@ -67,6 +69,7 @@ function Charts({ series }: Overview): VNode {
       <Chart
         title="Spend"
         minutes={series}
+        stepMinutes={stepMinutes}
         format={(value) => usd(value).replace(/(\.\d\d)00$/, '$1')}
         unit={0.01}
         series={[{ label: 'Model cost', tone: 'busy', value: (minute) => minute.costUsd }]}

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { isFinal } from '../../../core/result.js';
-import type { RunDetails } from '../../contract.js';
+import type { RunTail } from '../../contract.js';
 import { api } from '../api.js';
 import { go, runHref } from '../route.js';
 import { Action, type Fields } from '../ui/action.js';
@@ -29,7 +29,7 @@ export function Fork({ runId, turn, needsMessage }: { runId: string; turn: numbe
   );
 }
 
-export function RunActions({ runId, status, transcriptDropped, batchId, parentId }: RunDetails): VNode {
+export function RunActions({ runId, status, transcriptDropped, batchId, parentId }: RunTail): VNode {
   const ids = [runId];
   const isActive = !isFinal(status);
   const send = ({ input = '', interrupt }: Fields): Promise<unknown> =>

@@ -1,7 +1,9 @@
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
 import type { Block } from '../../../core/input.js';
+import { isFinal } from '../../../core/result.js';
 import type { InputEntry, ReplyEntry } from '../../../core/transcript.js';
+import type { RunTail } from '../../contract.js';
 import { compact, duration, promptTokens, usd } from '../format.js';
 import { Text } from '../ui/text.js';
 import { Fork } from './actions.js';
@@ -72,14 +74,14 @@ function StepView({ runId, step, streamed }: { runId: string; step: Step; stream
   );
 }
 
-export function Conversation({ runId, steps, isActive }: { runId: string; steps: Step[]; isActive: boolean }): VNode {
-  const streamed = useStream(runId, isActive);
+export function Conversation({ run, steps }: { run: RunTail; steps: Step[] }): VNode {
+  const streamed = useStream(run);
   const writing = steps.filter(isTurn).length + 1;
-  const text = isActive && streamed.texts[writing];
+  const text = !isFinal(run.status) && streamed.texts[writing];
   return (
     <div class="conversation">
       {steps.map((step, index) => (
-        <StepView key={index} runId={runId} step={step} streamed={streamed} />
+        <StepView key={index} runId={run.runId} step={step} streamed={streamed} />
       ))}
       {text && (
         <article class="step writing">

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
-import { addUsage, isFinal, NO_USAGE } from '../../../core/result.js';
-import type { RunDetails } from '../../contract.js';
+import { addUsage, NO_USAGE } from '../../../core/result.js';
+import type { RunTail } from '../../contract.js';
 import { api } from '../api.js';
 import { compact, count, elapsed, json, percent, promptTokens, usd } from '../format.js';
 import { useLive } from '../live.js';
@@ -17,22 +17,25 @@ import { isTurn, type Step, stepsOf } from './steps.js';
 import { Waterfall } from './waterfall.js';
 
 interface Shown {
-  run: RunDetails;
+  run: RunTail;
   steps: Step[];
 }
 
+/** A transcript can be megabytes, so only its last known entry and those after it are asked for. */
 async function load(id: string, before?: Shown): Promise<Shown> {
-  // A transcript can be megabytes, and that of a finished run changes only together with its result.
-  if (before?.run.result) {
-    const { result } = await api('GET /api/runs/:id/result', { ids: [id] });
-    if (json(result) === json(before.run.result)) return before;
-  }
-  const run = await api('GET /api/runs/:id', { ids: [id] });
-  // An id may be deleted and used again.
-  return { run, steps: stepsOf(run, before?.run.createdAt === run.createdAt ? before.steps : []) };
+  const known = before?.run.entries ?? [];
+  const from = Math.max(0, known.length - 1);
+  const tail = await api('GET /api/runs/:id/tail', { ids: [id], query: { from } });
+  // A run may start over, and its id may be deleted and used again.
+  const goesOn =
+    before?.run.createdAt === tail.createdAt && tail.from === from && json(known[tail.from]) === json(tail.entries[0]);
+  if (!goesOn) return tail.from === 0 ? { run: tail, steps: stepsOf(tail) } : load(id);
+  const run = { ...tail, from: 0, entries: [...known.slice(0, tail.from), ...tail.entries] };
+  const isSame = run.entries.length === known.length && json(run.openCalls) === json(before.run.openCalls);
+  return { run, steps: isSame && run.result ? before.steps : stepsOf(run, before.steps) };
 }
 
-function Facts({ agent, parentId, batchId, rowId, createdAt, tags }: RunDetails): VNode {
+function Facts({ agent, parentId, batchId, rowId, createdAt, tags }: RunTail): VNode {
   return (
     <p class="facts">
       <span>
@@ -88,7 +91,7 @@ function Value({ title, value }: { title: string; value: unknown }): VNode | nul
 }
 
 function Body({ run, steps }: Shown): VNode {
-  const { runId, status, waiting, error, result, transcriptDropped } = run;
+  const { status, waiting, error, result, transcriptDropped } = run;
   const timeline = useMemo(() => steps.some(isTurn) && <Waterfall steps={steps} />, [steps]);
   return (
     <>
@@ -111,7 +114,7 @@ function Body({ run, steps }: Shown): VNode {
         <Value title="Answer" value={result?.text || null} />
       ) : (
         <Card title="Conversation">
-          <Conversation runId={runId} steps={steps} isActive={!isFinal(status)} />
+          <Conversation run={run} steps={steps} />
         </Card>
       )}
       <Value title="Output" value={result?.output} />

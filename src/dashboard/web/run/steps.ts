@@ -7,7 +7,7 @@ import {
   toolUsesOf,
 } from '../../../core/transcript.js';
 import type { OpenCall } from '../../../runs/view.js';
-import type { RunDetails } from '../../contract.js';
+import type { RunTail } from '../../contract.js';
 
 export type Call = OpenCall & Pick<CallRecord, 'cut' | 'error'>;
 
@@ -37,7 +37,7 @@ function callsOf(reply: ReplyEntry, { content, calls }: ResultsEntry): Call[] {
 }
 
 /** Pairs each call with its result. Steps that cannot have changed are the same objects as before, and are not redrawn. */
-export function stepsOf({ entries, openCalls }: RunDetails, before: Step[] = []): Step[] {
+export function stepsOf({ entries, openCalls }: RunTail, before: Step[] = []): Step[] {
   const steps: Step[] = [];
   let number = 0;
   for (const [index, entry] of entries.entries()) {

@@ -1,4 +1,6 @@
 import { useEffect, useState } from 'preact/hooks';
+import { isFinal } from '../../../core/result.js';
+import type { RunTail } from '../../contract.js';
 import { runEvents } from '../api.js';
 import { json } from '../format.js';
 import { refresh, useIsVisible } from '../live.js';
@@ -12,8 +14,9 @@ export interface Streamed {
 
 const RECONNECT_MS = 2000;
 
-/** Follows a run while it is active, and has the page reloaded whenever something was stored. */
-export function useStream(id: string, isActive: boolean): Streamed {
+/** Follows a run while it is active, from the end of what is loaded, and has the page catch up on what is stored. */
+export function useStream({ runId: id, status, entries }: RunTail): Streamed {
+  const isActive = !isFinal(status);
   const [streamed, setStreamed] = useState<Streamed>({ texts: {}, progress: {} });
   const [connection, setConnection] = useState(0);
   const isVisible = useIsVisible();
@@ -22,8 +25,8 @@ export function useStream(id: string, isActive: boolean): Streamed {
     const left = new AbortController();
     async function follow(): Promise<void> {
       const { texts, progress }: Streamed = { texts: {}, progress: {} };
-      let turn = 1;
-      for await (const event of runEvents(id, left.signal)) {
+      let turn = entries.filter(({ kind }) => kind === 'reply').length + 1;
+      for await (const event of runEvents(id, `${entries.length}-0`, left.signal)) {
         if (event.type === 'text') texts[turn] = (texts[turn] ?? '') + event.text;
         else if (event.type === 'reset') texts[turn] = '';
         else if (event.type === 'progress')

@@ -8,6 +8,7 @@ import type { Tone } from './status.js';
 interface Props {
   title: string;
   minutes: Minute[];
+  stepMinutes: number;
   /** Stacked, from the bottom up. */
   series: { label: string; tone: Tone; value(minute: Minute): number }[];
   format(value: number): string;
@@ -21,7 +22,10 @@ const clock = (seconds: number): string =>
 const sum = (values: number[]): number => values.reduce((total, value) => total + value, 0);
 const colour = (name: string) => (): string => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 
-function optionsFor({ series, format, unit }: Props, onPoint: (index: number | null) => void): UPlot.Options {
+function optionsFor(
+  { series, format, unit, stepMinutes }: Props,
+  onPoint: (index: number | null) => void,
+): UPlot.Options {
   const axis = { stroke: colour('quiet'), font: '11px system-ui, sans-serif', ticks: { show: false } };
   const paths = UPlot.paths.bars?.({ size: [0.72, 24] });
   return {
@@ -32,7 +36,7 @@ function optionsFor({ series, format, unit }: Props, onPoint: (index: number | n
     cursor: { y: false, drag: { x: false }, points: { show: false } },
     hooks: { setCursor: [(plot) => onPoint(plot.cursor.idx ?? null)] },
     scales: {
-      x: { range: (_, first, last) => [first - 30, last + 30] },
+      x: { range: (_, first, last) => [first - 30 * stepMinutes, last + 30 * stepMinutes] },
       y: { range: (_, _least, most) => [0, Math.max(most * 1.1, unit * 4)] },
     },
     axes: [
@@ -54,9 +58,9 @@ function optionsFor({ series, format, unit }: Props, onPoint: (index: number | n
   };
 }
 
-/** Bars by the minute. The legend gives the totals, or the minute that is pointed at. */
+/** A bar for each step. The legend gives the totals, or the step that is pointed at. */
 export function Chart(props: Props): VNode {
-  const { title, minutes, series, format } = props;
+  const { title, minutes, stepMinutes, series, format } = props;
   const holder = useRef<HTMLDivElement>(null);
   const plot = useRef<UPlot | null>(null);
   const [pointed, setPointed] = useState<number | null>(null);
@@ -71,7 +75,7 @@ export function Chart(props: Props): VNode {
       observer.disconnect();
       created.destroy();
     };
-  }, []);
+  }, [stepMinutes]);
 
   useEffect(() => {
     const tops = series.map((_, top) =>
@@ -81,8 +85,9 @@ export function Chart(props: Props): VNode {
   }, [minutes]);
 
   const minute = pointed === null ? undefined : minutes[pointed];
+  const per = stepMinutes === 1 ? 'per minute' : `per ${stepMinutes} minutes`;
   return (
-    <Card title={title} aside={minute ? clock(Date.parse(minute.at) / 1000) : 'per minute'}>
+    <Card title={title} aside={minute ? clock(Date.parse(minute.at) / 1000) : per}>
       <div class="chart" ref={holder} aria-hidden="true" />
       <p class="legend">
         {series.map(({ label, tone, value }) => (
