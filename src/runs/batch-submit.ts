@@ -136,8 +136,9 @@ function fieldsFor(
   }
   if (named) return { ...fields, agentHash: old.agentHash, identity: old.identity };
   if (old.agentHash !== agent.hash) {
-    const carryOn = `--id ${id} carries on with it as it is, as after a deploy; `;
-    throw conflict(id, `was begun with another version of the agent ${agent.name}`, carryOn);
+    const carryOn = `--id ${id} carries on with it as it is, as after a deploy. `;
+    const warning = 'With either of the other two, rows start from the beginning and may repeat their side effects: ';
+    throw conflict(id, `was begun with another version of the agent ${agent.name}`, carryOn + warning);
   }
   if (old.deliveredAt && (!old.trial || old.rowsHash === source.hash)) throw conflict(id, 'has finished');
   if (old.finishedAt && old.canceled > 0) throw conflict(id, 'has finished, with canceled rows');
