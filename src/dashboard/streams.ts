@@ -1,10 +1,12 @@
 import type { UnderlyingSource } from 'node:stream/web';
+import { setImmediate } from 'node:timers/promises';
 import type { RunEvent } from './contract.js';
 import { toApiError } from './errors.js';
 import type { Call } from './route.js';
 
 /** Proxies close a connection that has been silent for long. */
 const HEARTBEAT_MS = 15_000;
+const WRITE_CHARS = 64_000;
 
 /** A body that is made only as fast as it is read, and not at all if it is never read. */
 export function bodyOf(pieces: AsyncGenerator<string>, onCancel?: () => void): ReadableStream<Uint8Array> {
@@ -43,10 +45,21 @@ async function* framesOf(
       const silence = new Promise<undefined>((resolve) => {
         timer = setTimeout(() => resolve(undefined), HEARTBEAT_MS);
       });
-      const frame = await Promise.race([next, silence]).finally(() => clearTimeout(timer));
-      if (frame?.done) return;
-      yield frame?.value ?? ': waiting\n\n';
-      if (frame) next = frames.next();
+      let frame = await Promise.race([next, silence]).finally(() => clearTimeout(timer));
+      if (!frame) {
+        yield ': waiting\n\n';
+        continue;
+      }
+      // A write for each event would be most of the cost of a long replay, so those that are ready go together.
+      const notReady = setImmediate(undefined);
+      let text = '';
+      while (frame && !frame.done) {
+        text += frame.value;
+        next = frames.next();
+        frame = text.length < WRITE_CHARS ? await Promise.race([next, notReady]) : undefined;
+      }
+      if (text) yield text;
+      if (frame) return;
     }
   } finally {
     await frames.return(undefined);

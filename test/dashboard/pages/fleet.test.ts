@@ -151,7 +151,7 @@ test('calls are denied in the inbox and approved on their run, under a name that
     agent: { tools: [tool('pay', () => 'Paid.', { needsApproval: true })] },
   });
   const [denied, approved] = await Promise.all(['Alice', 'Bob'].map((prompt) => mill.submit('agent', prompt)));
-  const { page, sees, follow, confirm, region } = await openDashboard(config, '#/approvals');
+  const { page, sees, follow, confirm, region, button, dialog } = await openDashboard(config, '#/approvals');
   await sees('Approvals2', page.getByRole('navigation'));
   await confirm('Deny', { Reason: 'Too much', 'Your name': 'Dana' }, region('pay').filter({ hasText: 'Alice' }));
   expect((await denied.result()).text).toContain('Too much');
@@ -159,6 +159,9 @@ test('calls are denied in the inbox and approved on their run, under a name that
   await follow(approved.id);
   await page.reload();
   await sees('Needs approval', region('Call to pay'));
-  await confirm('Approve');
+  await button('Approve').press('Enter');
+  await dialog.waitFor();
+  expect(await page.evaluate(() => document.activeElement.textContent)).toContain('Bob');
+  await button('Approve', dialog).click();
   await sees(/Approved by Dana.*Paid\./, region('Call to pay'));
 });

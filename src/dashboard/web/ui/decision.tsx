@@ -37,7 +37,10 @@ export function Decision(call: { runId: string; callId: string; tool: string; in
         question={`Let ${tool} run with this input?`}
         run={(f) => decide('approve', f)}
       >
-        <Text code text={json(input)} />
+        {/* With the focus in a field, a second Enter would approve unread. */}
+        <div tabIndex={-1} autofocus>
+          <Text code text={json(input)} />
+        </div>
         <Name />
       </Action>
     </div>
