@@ -11,7 +11,7 @@ import { ROOT } from './setup/paths.mjs';
 import { extendPath } from './setup/process.mjs';
 
 /** Older than Turnmill's, so that the project has two copies. */
-const USERS_OWN = ['zod@4', '@anthropic-ai/sdk@1.10.0', '@types/node@20'];
+const USERS_OWN = ['zod@4.1.12', '@anthropic-ai/sdk@1.10.0', '@types/node@20'];
 const NOT_FOR_THE_LIBRARY =
   /turnmill\/dist\/(cli|dashboard|testing|tools\/mcp)\/|\/(@?hono|@modelcontextprotocol|commander|jiti)\//;
 

@@ -1,6 +1,6 @@
 import { transformJSONSchema } from '@anthropic-ai/sdk/lib/transform-json-schema';
-import type { z } from 'zod';
 import type { Agent } from '../core/agent.js';
+import type { ZodSchema } from '../core/tool.js';
 import { refuse } from './check.js';
 import { type Schema, toJsonSchema } from './json-schema.js';
 import { isRecursive, nodesOf } from './schema.js';
@@ -10,7 +10,7 @@ const CONTEXT_MANAGEMENT = {
   compact: { beta: 'compact-2026-01-12', edit: 'compact_20260112' },
 };
 
-export function outputSchemaOf(subject: string, output: z.ZodType): Schema {
+export function outputSchemaOf(subject: string, output: ZodSchema): Schema {
   const schema = toJsonSchema(subject, 'output', output);
   const cannot = "which the API's structured output cannot give.";
   if (isRecursive(schema)) refuse(subject, `output is recursive, ${cannot} Flatten it, or use a tool with endsRun.`);

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { messageOf } from '../core/errors.js';
 import { isRecord } from '../core/input.js';
+import type { ZodSchema } from '../core/tool.js';
 import { refuse } from './check.js';
 
 export type Schema = Record<string, unknown>;
@@ -48,13 +49,25 @@ function inlineRoot({ $ref, $defs, ...own }: Schema): Schema {
   return inlineRoot({ ...(root as Schema), ...own, $defs: isRecursive ? $defs : others });
 }
 
+/** Before 4.1.13, each copy of zod keeps descriptions in a registry of its own, which only its schemas can reach. */
+class OwnMetadata extends z.core.$ZodRegistry<z.core.GlobalMeta> {
+  override get(schema: z.core.$ZodType): z.core.GlobalMeta | undefined {
+    return (schema as Partial<z.ZodType>).meta?.() ?? z.globalRegistry.get(schema);
+  }
+}
+
+/** A schema converts itself where it can: another version's converter loses the types of zod 4.2's described fields. */
+function convert(schema: z.ZodType, params: z.core.ToJSONSchemaParams): Schema {
+  return schema.toJSONSchema?.(params) ?? z.toJSONSchema(schema, { ...params, metadata: new OwnMetadata() });
+}
+
 /** The JSON Schema of what the model must send, before defaults and transforms. */
-export function toJsonSchema(subject: string, field: string, schema: z.ZodType): Schema {
+export function toJsonSchema(subject: string, field: string, schema: ZodSchema): Schema {
   const unfit: { where: string; type: string }[] = [];
   const preprocessed: string[] = [];
   let json: Schema;
   try {
-    json = z.toJSONSchema(schema, {
+    json = convert(schema as z.ZodType, {
       io: 'input',
       unrepresentable: 'any',
       override({ zodSchema, jsonSchema, path }) {

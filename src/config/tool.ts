@@ -2,7 +2,7 @@ import type { BetaRunnableTool } from '@anthropic-ai/sdk/lib/tools/BetaRunnableT
 import type { BETA_CLIENT_TOOL_UNION_KEYS, BetaToolUseBlock } from '@anthropic-ai/sdk/resources/beta/messages/messages';
 import { z } from 'zod';
 import { isRecord } from '../core/input.js';
-import type { AnyTool, ApiTool, ReadyTool, Tool, ToolOptions } from '../core/tool.js';
+import type { AnyTool, ApiTool, ReadyTool, Tool, ToolOptions, ZodSchema } from '../core/tool.js';
 import { apiName, callback, checkOptions, count, duration, refuse, zodSchema } from './check.js';
 import { inputCheckOf } from './input-check.js';
 import { toJsonSchema } from './json-schema.js';
@@ -129,7 +129,7 @@ export function resolveTool(tool: AnyTool | BetaRunnableTool): ReadyTool {
 }
 
 /** Checks a tool, and infers its input type from its schema and its output type from `run`. */
-export function defineTool<Schema extends z.ZodType, Output, const EndsRun extends boolean = false>(
+export function defineTool<Schema extends ZodSchema, Output, const EndsRun extends boolean = false>(
   tool: Tool<Schema, Output> & { endsRun?: EndsRun },
 ): Tool<Schema, Output> & (EndsRun extends true ? { endsRun: true } : unknown) {
   resolveTool(tool);

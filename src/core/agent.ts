@@ -7,10 +7,9 @@ import type {
 } from '@anthropic-ai/sdk/resources/beta/messages/messages';
 import type { Model } from '@anthropic-ai/sdk/resources/messages/messages';
 import type { Logger } from 'pino';
-import type { z } from 'zod';
 import type { AsJson, Json } from './json.js';
 import type { RunResult } from './result.js';
-import type { AnyTool, ApiTool, Deferred } from './tool.js';
+import type { AnyTool, ApiTool, Deferred, ZodSchema } from './tool.js';
 
 type OwnedParams = 'model' | 'messages' | 'system' | 'tools' | 'tool_choice' | 'max_tokens' | 'stream';
 type AgentParams = Omit<MessageCreateParamsBase, OwnedParams | 'thread' | 'fallbacks'> & Record<string, unknown>;
@@ -49,7 +48,7 @@ export interface Agent<
   /** `false` runs a turn's calls one after another, in order. */
   parallelTools?: boolean;
   /** The run's `output` is JSON that passed this schema. */
-  output?: z.ZodType<Output>;
+  output?: ZodSchema<Output>;
   /** For long runs: the API clears old tool results, or summarises the history. What is stored stays whole. */
   contextManagement?: 'clear' | 'compact';
   /** Runs on a coordinator when a run ends, at least once. A throw is tried again. */

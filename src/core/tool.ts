@@ -3,6 +3,12 @@ import type { Logger } from 'pino';
 import type { z } from 'zod';
 import type { Json } from './json.js';
 
+/** A schema from any copy of zod 4. `z.ZodType` would fit only those of Turnmill's own minor version. */
+export interface ZodSchema<Output = unknown> {
+  _zod: { output: Output };
+  parseAsync(data: unknown): Promise<unknown>;
+}
+
 export interface ToolContext<Context = Json> {
   /** Aborted at the timeout, when the run is canceled and when the worker must stop. */
   signal: AbortSignal;
@@ -55,7 +61,7 @@ export interface ToolOptions<Input = never> {
 /** Fields of the API's tool definition that Turnmill passes on as they are. */
 type ToolParams = Omit<BetaTool, 'name' | 'description' | 'input_schema' | 'type'>;
 
-export interface Tool<Schema extends z.ZodType = z.ZodType, Output = unknown> extends ToolOptions<z.output<Schema>> {
+export interface Tool<Schema extends ZodSchema = ZodSchema, Output = unknown> extends ToolOptions<z.output<Schema>> {
   name: string;
   description: string;
   input: Schema;
