@@ -8,7 +8,7 @@ import { reply, startScriptedModel, toolUse } from 'turnmill/testing';
 import { COMMAND, commandEnv, start, startRedis } from '../servers.mjs';
 import { lookUp, params } from './turnmill.config.mjs';
 
-const ROWS = 600;
+const ROWS = 1000;
 const WORKERS = 3;
 const RUNNER_ROWS_AT_ONCE = 100;
 const BURST_SECONDS = Number(process.env.BURST_SECONDS ?? 2);

@@ -53,6 +53,7 @@ local function addJob(queue, run, call, options)
   local id = string.format('j%d-%d', run.seq, run.jobs)
   local keys = keysOf(queue, ' wait paused meta id completed delayed active events marker')
   local data = cjson.encode({ runId = run.id, call = call })
+  R('SADD', P .. 'queues', queue)
   addStandardJob(keys, { cmsgpack.pack({ queuePrefix(queue), id, queue, nowText }), data, options or NO_OPTIONS })
   return id
 end

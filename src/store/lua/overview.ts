@@ -22,22 +22,6 @@ local function describeQueue(queue)
   return cjson.encode(facts)
 end
 
--- A queue that no worker has announced shows only in the runs that wait for it.
-local function addAwaitedQueues(names)
-  for _, status in ipairs({ 'queued', 'running', 'waiting' }) do
-    for _, command in ipairs({ 'ZRANGE', 'ZREVRANGE' }) do
-      for _, id in ipairs(R(command, P .. 'i:status:' .. status, 0, SAMPLED - 1)) do
-        local run = runOf(id)
-        names[agentQueue(run)] = true
-        for index = 0, math.min(run.calls, SAMPLED) - 1 do
-          local call = pendingCall(run, index)
-          if call and call.gate == 'queue' then names[toolQueue(call)] = true end
-        end
-      end
-    end
-  end
-end
-
 local function describeGovernor(model)
   local governor = record(P .. 'governors', model)
   local facts = { model = model, buckets = governor.buckets, blockedUntil = governor.blockedUntil, waiting = 0, budgeted = false }
@@ -66,7 +50,10 @@ function ops.survey()
     local tool = string.match(field, '^calls (%S+)')
     if tool then names['tool-' .. tool] = true end
   end
-  addAwaitedQueues(names)
+  -- A queue that no worker has announced shows for as long as jobs wait in it.
+  for _, queue in ipairs(R('SMEMBERS', P .. 'queues')) do
+    if R('EXISTS', queuePrefix(queue) .. 'wait') == 1 then names[queue] = true end
+  end
   for queue in pairs(names) do queues[#queues + 1] = describeQueue(queue) end
   for index, model in ipairs(R('HKEYS', P .. 'governors')) do governors[index] = describeGovernor(model) end
   for _, key in ipairs(R('SRANDMEMBER', P .. 'admitting', GROUPS_LOOKED_AT)) do
