@@ -24,7 +24,7 @@ interface Request {
   reject(error: Error): void;
 }
 
-const MAX_BATCH_REQUESTS = 32;
+const MAX_BATCH_REQUESTS = 128;
 const MAX_BATCH_CHARS = 1_000_000;
 const RETRY_MS = 250;
 const WARN_EVERY_MS = 10_000;
