@@ -41,6 +41,7 @@ export class Inbox {
   open(): Promise<void> {
     this.subscribed ??= this.subscribe().catch((error: unknown) => {
       this.subscriber?.disconnect();
+      this.subscriber = undefined;
       this.subscribed = undefined;
       throw error;
     });

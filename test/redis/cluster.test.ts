@@ -1,4 +1,4 @@
-import { expect } from 'vitest';
+import { expect, vi } from 'vitest';
 import { connect } from '../../src/index.js';
 import { diagnose } from '../../src/local/doctor/index.js';
 import { addClient, rawRedis, until } from '../support/fleet.js';
@@ -77,8 +77,12 @@ serverTest('a Cluster holds each namespace on one node, and carries notices betw
   for (const namespace of NAMESPACES) await expect(plain(namespace)).rejects.toThrow('redis: { cluster:');
 
   const mill = await addClient({ redis, namespace: NAMESPACES[0] });
+  const warn = vi.spyOn(process, 'emitWarning');
   await Promise.all(nodes.map((node) => node.kill()));
   await expect(mill.runs.list()).rejects.toMatchObject({ code: 'redis_unavailable' });
+  // The fleets have tried to subscribe again all this while, and must not have piled listeners on a dead socket.
+  expect(warn).not.toHaveBeenCalled();
+  warn.mockRestore();
 });
 
 serverTest('a single server given as a Cluster is refused', async () => {
