@@ -14,6 +14,10 @@ export class TurnmillError extends Error {
   }
 }
 
+export function refuse(problem: string): never {
+  throw new TurnmillError('invalid_input', problem);
+}
+
 /** Never throws, whatever was thrown. */
 export function messageOf(thrown: unknown): string {
   try {

@@ -1,10 +1,6 @@
-import { TurnmillError } from './errors.js';
+import { refuse } from './errors.js';
 import { NO_TOTALS, type Progress } from './run.js';
 import { type Entry, openCallsOf } from './transcript.js';
-
-function refuse(problem: string): never {
-  throw new TurnmillError('invalid_input', problem);
-}
 
 /** How many of a run's entries a fork keeps, and the progress that it starts with. It has paid for none of them. */
 export function forkAt(

@@ -1,5 +1,5 @@
 import type { BetaContentBlockParam, BetaMessageParam } from '@anthropic-ai/sdk/resources/beta/messages/messages';
-import { TurnmillError } from './errors.js';
+import { refuse } from './errors.js';
 import { LIMITS } from './limits.js';
 
 export type Block = BetaContentBlockParam;
@@ -11,10 +11,6 @@ export interface Message {
 
 /** A prompt, the blocks of one user message, or a conversation that ends on a user message. */
 export type RunInput = string | readonly Block[] | readonly BetaMessageParam[];
-
-function refuse(problem: string): never {
-  throw new TurnmillError('invalid_input', problem);
-}
 
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);

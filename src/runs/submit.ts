@@ -6,7 +6,7 @@ import { apiName, checkOptions, count, usd } from '../config/check.js';
 import type { ReadyConfig } from '../config/config.js';
 import { requestProblem } from '../config/model-rules.js';
 import { type Agent, type RunSettings, toSystemBlocks, withSettings } from '../core/agent.js';
-import { messageOf, TurnmillError } from '../core/errors.js';
+import { messageOf, refuse, TurnmillError } from '../core/errors.js';
 import { checkId, isTooDeep, type RunInput, toMessages } from '../core/input.js';
 import { digest, type Json, toWellFormedJson } from '../core/json.js';
 import { LIMITS } from '../core/limits.js';
@@ -50,10 +50,6 @@ const runOptions = z.strictObject({
     .looseObject({ model: z.string().optional(), max_tokens: count.optional(), system: systemPrompt.optional() })
     .optional(),
 });
-
-function refuse(problem: string): never {
-  throw new TurnmillError('invalid_input', problem);
-}
 
 export function checkAgentName(config: ReadyConfig, agent: string): void {
   const names = [...config.agents.keys()];

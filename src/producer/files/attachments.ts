@@ -1,7 +1,8 @@
 import { readFile, stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { type ImageMeta, imageMeta } from 'image-meta';
-import { reasonOf, refuse } from './problems.js';
+import { refuse } from '../../core/errors.js';
+import { reasonOf } from './problems.js';
 
 export interface Attachment {
   path: string;

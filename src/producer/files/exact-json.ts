@@ -1,8 +1,7 @@
-import { messageOf } from '../../core/errors.js';
+import { messageOf, refuse } from '../../core/errors.js';
 import { isRecord, isTooDeep } from '../../core/input.js';
 import { LIMITS } from '../../core/limits.js';
 import type { Fields, RowFields } from './fields.js';
-import { refuse } from './problems.js';
 
 /** The index after the quote that closes the string in which `from` lies, or -1. */
 export function endOfString(json: string, from: number): number {

@@ -1,5 +1,6 @@
+import { refuse } from '../../core/errors.js';
 import type { Json } from '../../core/json.js';
-import { listNames, refuse } from './problems.js';
+import { listNames } from './problems.js';
 
 export type Fields = Record<string, Json>;
 

@@ -1,12 +1,8 @@
-import { messageOf, TurnmillError } from '../../core/errors.js';
+import { messageOf, refuse, TurnmillError } from '../../core/errors.js';
 
 const PROBLEMS_SHOWN = 20;
 const NAMES_SHOWN = 40;
 const NAME_CHARS_SHOWN = 60;
-
-export function refuse(problem: string): never {
-  throw new TurnmillError('invalid_input', problem);
-}
 
 /** A problem that leaves the rest of the file unreadable. */
 export function refuseFrom(line: number, problem: string): never {

@@ -1,9 +1,9 @@
 import { extname } from 'node:path';
-import { messageOf } from '../../core/errors.js';
+import { messageOf, refuse } from '../../core/errors.js';
 import { LIMITS } from '../../core/limits.js';
 import { findName, type RawRow } from './fields.js';
 import { looksLikeJson, readJsonRows } from './json-rows.js';
-import { Problems, refuse, refuseFrom } from './problems.js';
+import { Problems, refuseFrom } from './problems.js';
 import { type FileRow, idOf, type RowBuilder, type RowTemplates, rowBuilder } from './row.js';
 import { headOf, type Snapshot, takeSnapshot } from './snapshot.js';
 import { findHeader } from './table-header.js';

@@ -1,8 +1,9 @@
+import { refuse } from '../../core/errors.js';
 import { checkId, isRecord, type Message, toMessages } from '../../core/input.js';
 import type { Json } from '../../core/json.js';
 import { type Attachment, attachmentFinder } from './attachments.js';
 import { type Fields, findField, findName, ID_NAMES, type RowFields, toText } from './fields.js';
-import { listNames, refuse } from './problems.js';
+import { listNames } from './problems.js';
 import { fillTemplate, hasNothingFor, namesIn, textAt } from './template.js';
 
 export interface FileRow {

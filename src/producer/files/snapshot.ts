@@ -2,9 +2,9 @@ import { randomUUID } from 'node:crypto';
 import { type FileHandle, open, unlink } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { TurnmillError } from '../../core/errors.js';
+import { refuse, TurnmillError } from '../../core/errors.js';
 import { chunksAt, chunksOf, countLineFeeds, digestChunks } from './bytes.js';
-import { errnoOf, reasonOf, refuse, refuseFrom } from './problems.js';
+import { errnoOf, reasonOf, refuseFrom } from './problems.js';
 
 const NOT_UTF8 =
   'The file is not UTF-8 text. Save it again: in Excel as "CSV UTF-8", in an editor with the encoding UTF-8.';

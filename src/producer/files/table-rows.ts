@@ -1,5 +1,5 @@
+import { refuse } from '../../core/errors.js';
 import { describeMissingColumns, findName, ID_NAMES, type RawRow, type RowFields } from './fields.js';
-import { refuse } from './problems.js';
 import type { Snapshot } from './snapshot.js';
 import type { Header } from './table-header.js';
 import { hasUnclosedQuote, isBlank, readRecords, type TableRecord, UNCLOSED_QUOTE } from './table-records.js';

@@ -1,6 +1,6 @@
+import { refuse } from '../../core/errors.js';
 import type { Json } from '../../core/json.js';
 import { describeMissingColumns, type Fields, findField, type RowFields, toText } from './fields.js';
-import { refuse } from './problems.js';
 
 /** A name has no quotes or braces, so JSON in a prompt is left alone. `{{"{{"}}` stands for two braces. */
 const PLACEHOLDER = /\{\{(?:"\{\{"|\s*([^{}"\s][^{}"\n]*))\}\}/g;

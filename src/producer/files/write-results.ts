@@ -1,9 +1,10 @@
 import { constants } from 'node:fs';
 import { access, rm, stat } from 'node:fs/promises';
 import { dirname, extname, sep } from 'node:path';
+import { refuse } from '../../core/errors.js';
 import { toWellFormedJson } from '../../core/json.js';
 import { chunksAt, digestChunks } from './bytes.js';
-import { errnoOf, reasonOf, refuse } from './problems.js';
+import { errnoOf, reasonOf } from './problems.js';
 import { replaceFile } from './replace-file.js';
 import { type ResultLine, type TableFormat, tableFormat } from './result-table.js';
 
