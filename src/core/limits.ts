@@ -14,3 +14,13 @@ export const LIMITS = {
   queuedMessages: 100,
   batchRows: 2_000_000,
 } as const;
+
+/** The longest side of an image that the API takes. */
+export const MAX_IMAGE_PIXELS = 8000;
+/** The formats that it takes, with their media types. */
+export const IMAGE_TYPES: Record<string, string> = {
+  jpg: 'image/jpeg',
+  png: 'image/png',
+  gif: 'image/gif',
+  webp: 'image/webp',
+};

@@ -4,18 +4,11 @@ import { z } from 'zod';
 import { messageOf } from '../core/errors.js';
 import { cutContent } from '../core/excerpt.js';
 import { isRecord } from '../core/input.js';
-import { LIMITS } from '../core/limits.js';
+import { IMAGE_TYPES, LIMITS, MAX_IMAGE_PIXELS } from '../core/limits.js';
 import type { Answer, ResultBlock, ResultContent } from '../core/outcome.js';
 
 const NO_OUTPUT = '(The tool returned no output.)';
 const MAX_IMAGE_BASE64 = 10 * 1024 * 1024;
-const MAX_IMAGE_PIXELS = 8000;
-const IMAGE_TYPES: Record<string, string> = {
-  jpg: 'image/jpeg',
-  png: 'image/png',
-  gif: 'image/gif',
-  webp: 'image/webp',
-};
 
 const stringify = configure({ deterministic: false, maximumDepth: LIMITS.nesting });
 

@@ -2,6 +2,7 @@ import { readFile, stat } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { type ImageMeta, imageMeta } from 'image-meta';
 import { refuse } from '../../core/errors.js';
+import { IMAGE_TYPES, MAX_IMAGE_PIXELS } from '../../core/limits.js';
 import { reasonOf } from './problems.js';
 
 export interface Attachment {
@@ -12,13 +13,6 @@ export interface Attachment {
 const PDF_BYTES = 32e6;
 /** The API takes 10 MB, counted in base64. */
 const IMAGE_BYTES = 7.5e6;
-const IMAGE_PIXELS = 8000;
-const IMAGE_TYPES: Record<string, string> = {
-  jpg: 'image/jpeg',
-  png: 'image/png',
-  gif: 'image/gif',
-  webp: 'image/webp',
-};
 
 function measureImage(bytes: Buffer): ImageMeta | undefined {
   try {
@@ -42,8 +36,8 @@ async function mediaTypeOf(path: string): Promise<string> {
     if (bytes.subarray(0, 1024).includes('%PDF-')) return 'application/pdf';
     refuse(`The attachment ${path} is not a PDF, JPEG, PNG, GIF or WebP. Convert it to one.`);
   }
-  if (bytes.length > IMAGE_BYTES || Math.max(image.width, image.height) > IMAGE_PIXELS) {
-    refuse(`The image ${path} is over ${IMAGE_BYTES / 1e6} MB or ${IMAGE_PIXELS} pixels on a side. Scale it down.`);
+  if (bytes.length > IMAGE_BYTES || Math.max(image.width, image.height) > MAX_IMAGE_PIXELS) {
+    refuse(`The image ${path} is over ${IMAGE_BYTES / 1e6} MB or ${MAX_IMAGE_PIXELS} pixels on a side. Scale it down.`);
   }
   return mediaType;
 }
