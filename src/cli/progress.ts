@@ -77,7 +77,8 @@ export class Progress {
 const WAYS_ON = {
   budget: 'Go on with a higher --max-cost.',
   account: 'Put the key or the account right, and go on.',
-  outage: 'Put that right, and go on: the rows that it touched are asked again.',
+  outage:
+    "Put that right, and go on: the rows that it touched are asked again. If the fault is the rows' own, have the tool throw ToolError.",
   user: '',
   canceled: 'Cancel it again if that was interrupted.',
 };

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
-import { RetryLater, ToolError } from '../../src/index.js';
+import { defineAgent, RetryLater, ToolError } from '../../src/index.js';
 import { fault, toolUse } from '../../src/testing/index.js';
 import { addClient, addWorker, rawRedis, startFleet, tool, until } from '../support/fleet.js';
-import { echo, prompts, resultsOf, withAgent } from './support.js';
+import { echo, gate, prompts, resultsOf, withAgent } from './support.js';
 
 /** A model that answers confidently whatever the tool did. */
 const lookUp = ({ results: [result] }) => (!result ? toolUse('lookup', {}) : result.isError ? 'Nothing.' : result.text);
@@ -43,6 +43,180 @@ test.each([
   const turns = results.reduce((sum, result) => sum + result.turns, 0);
   expect(await batch.status()).toMatchObject({ state: 'finished', succeeded: 100, turns });
   expect(model.stats.requests).toBe(turns);
+});
+
+const textsOf = async (batch) => (await resultsOf(batch)).map(({ status, text }) => `${status} ${text}`);
+const allFound = (count) => Array(count).fill('succeeded Found.');
+
+test('calls that began in an outage and fail after the resume are part of it, and do not pause it again', async () => {
+  const [stuck, late] = [gate(), gate()];
+  let calls = 0;
+  const lookup = tool('lookup', async () => {
+    const call = ++calls;
+    if (call === 70) stuck.open();
+    if (call > 70) return 'Found.';
+    await (call <= 40 ? late : stuck).opened;
+    throw new Error('ETIMEDOUT');
+  });
+  const { mill } = await startFleet({ script: lookUp, agent: { tools: [lookup] } });
+  const batch = await mill.submitBatch('agent', prompts(70));
+  expect(await batch.wait()).toMatchObject({ paused: { code: 'outage' } });
+
+  await batch.resume();
+  await until(async () => expect((await batch.status()).succeeded).toBe(30));
+  late.open();
+
+  expect(await textsOf(batch)).toEqual(allFound(70));
+});
+
+test('the first failures of an outage count, though older calls succeeded after them', async () => {
+  const [old, rest] = [gate(), gate()];
+  let calls = 0;
+  const lookup = tool('lookup', async () => {
+    const call = ++calls;
+    if (call <= 40) await old.opened;
+    else if (call <= 75) {
+      if (call > 45) await rest.opened;
+      throw new Error('ECONNREFUSED');
+    }
+    return 'Found.';
+  });
+  const { mill } = await startFleet({ script: lookUp, agent: { tools: [lookup] } });
+  const batch = await mill.submitBatch('agent', prompts(75));
+  await until(async () => expect([calls, (await batch.status()).succeeded]).toEqual([75, 5]));
+  old.open();
+  await until(async () => expect((await batch.status()).succeeded).toBe(45));
+  rest.open();
+
+  expect(await batch.wait()).toMatchObject({ paused: { code: 'outage' }, succeeded: 40 });
+  await batch.resume();
+  expect(await textsOf(batch)).toEqual(allFound(75));
+});
+
+test('a failure from before the tool last worked is no part of a later outage', async () => {
+  let calls = 0;
+  const lookup = tool('lookup', () => {
+    if (++calls === 1 || (calls > 40 && calls <= 67)) throw new Error('ECONNREFUSED');
+    return 'Found.';
+  });
+  const { mill } = await startFleet({ script: lookUp, agent: { tools: [lookup] } });
+  const batch = await mill.submitBatch('agent', prompts(70), { concurrency: 1 });
+  expect(await batch.wait()).toMatchObject({ paused: { code: 'outage' } });
+  await batch.resume();
+  expect(await textsOf(batch)).toEqual(['succeeded Nothing.', ...allFound(69)]);
+});
+
+test('an outage is not forgotten when the batch is submitted again before it is detected', async () => {
+  const { service, mill } = await startFlaky();
+  service.isDown = true;
+  await (await mill.submitBatch('agent', prompts(20), { id: 'b' })).wait();
+
+  const batch = await mill.submitBatch('agent', prompts(30), { id: 'b' });
+
+  expect(await batch.wait()).toMatchObject({ paused: { code: 'outage' }, succeeded: 0 });
+  service.isDown = false;
+  await batch.resume();
+  expect(await textsOf(batch)).toEqual(allFound(30));
+});
+
+test('a batch that is resumed too early pauses again, however few calls it has left', async () => {
+  let isDown = true;
+  const lookup = tool('lookup', () => (isDown ? Promise.reject(new Error('ECONNREFUSED')) : 'Found.'));
+  const script = (request) =>
+    request.turn === 1 ? Array.from({ length: 15 }, () => toolUse('lookup', {})) : lookUp(request);
+  const { mill } = await startFleet({ script, agent: { tools: [lookup] } });
+  const batch = await mill.submitBatch('agent', prompts(2));
+  expect(await batch.wait()).toMatchObject({ paused: { code: 'outage' } });
+
+  await batch.resume();
+
+  expect(await batch.wait()).toMatchObject({ paused: { code: 'outage' }, succeeded: 0 });
+  isDown = false;
+  await batch.resume();
+  expect(await textsOf(batch)).toEqual(allFound(2));
+});
+
+test('a row that fails for its own reasons, first after a resume, does not pause the batch again', async () => {
+  let calls = 0;
+  const lookup = tool('lookup', (_, { context }) => {
+    if (++calls <= 27 || context.isBad) throw new Error('Failed.');
+    return 'Found.';
+  });
+  const { mill } = await startFleet({ script: lookUp, agent: { tools: [lookup] } });
+  const rows = prompts(30).map((input, index) => ({ input, context: { isBad: index === 27 } }));
+  const batch = await mill.submitBatch('agent', rows, { concurrency: 1 });
+  await batch.wait();
+  await batch.resume();
+  expect(await textsOf(batch)).toEqual(allFound(30).with(27, 'succeeded Nothing.'));
+});
+
+test('a row is told of every tool that failed for it, once', async () => {
+  let isDown = true;
+  const tools = ['orders', 'users'].map((name) =>
+    tool(name, () => (isDown ? Promise.reject(new Error('Down.')) : 'Found.')),
+  );
+  const script = ({ results }) =>
+    results.length === 0 ? [toolUse('orders', {}), toolUse('users', {})] : results.map(({ text }) => text).join(' ');
+  const { mill, model } = await startFleet({ script, agent: { tools } });
+  const batch = await mill.submitBatch('agent', prompts(28), { concurrency: 1 });
+  await batch.wait();
+  isDown = false;
+  await batch.resume();
+
+  expect(await textsOf(batch)).toEqual(Array(28).fill('succeeded Found. Found.'));
+  const ofFirstRow = model.requests.findLast(({ body }) => JSON.stringify(body.messages[0]).includes('Question 1"'));
+  expect(JSON.stringify(ofFirstRow.body.messages).match(/Calls to [^.]*outage/g)).toEqual([
+    'Calls to orders, users failed, or gave wrong answers, during an outage',
+  ]);
+});
+
+test.each(['lookup', 'the model claude-haiku-4-5'])(
+  'when %s is down for a sub-agent, its row is told to ask it again',
+  async (what) => {
+    let isDown = false;
+    const lookup = tool('lookup', () => (isDown ? Promise.reject(new Error('Down.')) : 'Found.'));
+    const helper = defineAgent({
+      name: 'helper',
+      description: 'Looks up.',
+      model: 'claude-haiku-4-5',
+      tools: [lookup],
+    });
+    const script = (request) => {
+      const [result] = request.results;
+      if (request.prompt === 'Look') return isDown && what !== 'lookup' ? fault.overloaded() : lookUp(request);
+      return result ? result.text : toolUse('helper', { task: 'Look' });
+    };
+    const config = { anthropic: { maxRetries: 0 } };
+    const { mill, model, ask } = await startFleet({ script, agent: { tools: [helper] }, config });
+    // Until it has seen a reply the governor goes slowly.
+    await ask();
+    isDown = true;
+    const batch = await mill.submitBatch('agent', prompts(30), { concurrency: 1 });
+    expect((await batch.wait()).paused?.message).toContain(`calls to ${what} failed`);
+    isDown = false;
+    await batch.resume();
+
+    expect(await textsOf(batch)).toEqual(allFound(30));
+    expect(JSON.stringify(model.requests.at(-1).body.messages)).toContain('Calls to helper failed');
+  },
+);
+
+test('calls that were put off for a day are an outage', async () => {
+  let isDown = true;
+  const lookup = tool('lookup', async (_, { runId }) => {
+    if (!isDown) return 'Found.';
+    const key = `${prefix}c:${runId}`;
+    await redis.hset(key, '0', JSON.stringify({ ...JSON.parse(await redis.hget(key, '0')), postponedAt: 1 }));
+    throw new RetryLater({ afterMs: 10 });
+  });
+  const { mill, config } = await startFleet({ script: lookUp, agent: { tools: [lookup] } });
+  const redis = rawRedis();
+  const prefix = (await redis.keys(`*${config.namespace}*workers`))[0].replace(/workers$/, '');
+  const batch = await mill.submitBatch('agent', prompts(30), { concurrency: 1 });
+  expect(await batch.wait()).toMatchObject({ paused: { code: 'outage' }, succeeded: 0 });
+  isDown = false;
+  await batch.resume();
+  expect(await textsOf(batch)).toEqual(allFound(30));
 });
 
 test('rows that an outage touched start again when the agent has changed', async () => {
@@ -87,17 +261,16 @@ test('a row that may have to be asked again keeps its transcript when memory is 
   expect(await redis.zrange(sheddable, 0, -1)).toEqual([sound.runId]);
 });
 
-test('an outage of the model pauses the batch, and its rows run again', async () => {
+test.each([0, 1])('an outage of the model pauses the batch, and its rows run again: %i retries', async (maxRetries) => {
   let isDown = false;
   const script = (request) => (isDown ? fault.overloaded() : echo(request));
-  const { mill, ask } = await startFleet({ script, config: { anthropic: { maxRetries: 0 } } });
+  const { mill, ask } = await startFleet({ script, config: { anthropic: { maxRetries } } });
   // Until it has seen a reply the governor goes slowly.
   await ask();
   isDown = true;
-  const batch = await mill.submitBatch('agent', prompts(50), { concurrency: 5 });
+  const batch = await mill.submitBatch('agent', prompts(50), { concurrency: 10 });
   expect(await batch.wait()).toMatchObject({ paused: { code: 'outage' }, failed: 0 });
   isDown = false;
-  await until(async () => expect((await mill.runs.list({ status: 'running' })).length).toBe(0));
   await batch.resume();
   expect(await batch.wait()).toMatchObject({ state: 'finished', succeeded: 50 });
 });

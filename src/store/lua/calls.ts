@@ -95,8 +95,12 @@ local function wakeIfAnswered(run)
   wake(run, grantAhead(run) and 'granted' or 'ready')
 end
 
+-- The other faults are of the fleet or of people, and come in bursts while the tool is sound.
+local TOOL_FAULTS = { crashed = 'It crashed every worker that ran it.', postponed = 'It has thrown RetryLater for a day.' }
+
 local function failCall(run, index, call, fault)
   closeCall(run, index, call, cjson.encode({ error = fault }))
+  if TOOL_FAULTS[fault] then noteFailure(run, call.tool, call.startedAt or call.queuedAt, TOOL_FAULTS[fault], call.tool) end
   wakeIfAnswered(run)
 end
 
@@ -209,7 +213,8 @@ function ops.endAttempt(args, payload)
       postpone(run, args.index, call, args.again)
     else
       recordOutcome(run, args.index, call, payload())
-      if args.outage or args.reached then noteHealth(run, call.tool, args.outage) end
+      if args.reached then noteSuccess(run, call.tool, call.startedAt) end
+      if args.outage then noteFailure(run, call.tool, call.startedAt, args.outage, call.tool) end
       wakeIfAnswered(run)
     end
   end

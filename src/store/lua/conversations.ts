@@ -55,15 +55,13 @@ function ops.fork(args, payload)
 end
 
 local function leaveBatch(batch, run)
+  for name in pairs(batch.health) do R('ZREM', suspectsKey(batch, name), run.id) end
   if run.rev ~= batch.rev then return end
   R('LREM', P .. 'rows:' .. batch.key, 1, run.id)
   batch.total, batch.rowsHash = batch.total - 1, nil
   tally(batch, run, -1)
   local cause = run.error and batch.causes[run.error.code]
   if cause and cause.example == run.error.message then cause.example = '' end
-  for _, health in pairs(batch.health) do
-    for index, id in ipairs(health.uses) do health.uses[index] = id ~= run.id and id end
-  end
 end
 
 -- A group's name may be a customer's, so it goes with the last run that needs it.

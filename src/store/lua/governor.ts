@@ -221,6 +221,17 @@ local function settleWithGovernor(ticket, report)
   end
 end
 
+-- A call that will be tried again says nothing yet of the model's health.
+local function noteReport(batch, run, ticket, report)
+  local name = 'the model ' .. ticket.model
+  if report.typical then
+    batch.coldUntil = nil
+    noteSuccess(run, name, ticket.grantedAt)
+  end
+  if report.outage then noteFailure(run, name, ticket.grantedAt, report.outage) end
+  if report.halt then pauseBatch(batch, 'account', report.halt) end
+end
+
 local function releaseTicket(run, report)
   local ticket, batch = run.ticket, batchOf(run)
   if not ticket then return end
@@ -241,9 +252,7 @@ local function releaseTicket(run, report)
   if batch then
     batch.reservations = batch.reservations - 1
     batch.reservedUsd = batch.reservations > 0 and batch.reservedUsd - (ticket.worstUsd or 0) or 0
-    if report and report.typical then batch.coldUntil = nil end
-    if report and report.halt then pauseBatch(batch, 'account', report.halt) end
-    if report then noteHealth(run, 'the model', report.outage) end
+    if report then noteReport(batch, run, ticket, report) end
   end
   pump(ticket.model)
 end

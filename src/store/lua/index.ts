@@ -6,6 +6,7 @@ import { governor } from './governor.js';
 import { groups } from './groups.js';
 import { hooks } from './hooks.js';
 import { jobs } from './jobs.js';
+import { outages } from './outages.js';
 import { overview } from './overview.js';
 import { pool } from './pool.js';
 import { reads } from './reads.js';
@@ -26,7 +27,7 @@ function onDemand(part: string): string {
 }
 
 /** Each part uses only the shared ones before it. */
-const shared = [base, jobs, runs, groups, governor, calls, hooks, conversations, turns, take];
+const shared = [base, jobs, runs, groups, outages, governor, calls, hooks, conversations, turns, take];
 const leaves = [gates, submit, sweep, pool, reads, overview, stats];
 
 export const script: string = [...shared, ...leaves.map(onDemand), dispatch].join('');

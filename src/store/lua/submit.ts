@@ -39,7 +39,10 @@ local function checkTree(id)
 end
 
 local function resumeBatch(batch)
-  batch.paused, batch.health = nil, {}
+  batch.paused = nil
+  for _, health in pairs(batch.health) do
+    if health.down then health.uses, health.since = {}, now end
+  end
   for _, id in ipairs(R('SMEMBERS', P .. 's:' .. batch.key)) do checkTree(id) end
   R('SADD', P .. 'admitting', batch.key)
   admit(batch)
@@ -87,7 +90,7 @@ function ops.addRows(args, payload)
       local isOutdated = run.startedAt and run.identity ~= batch.identity
       if isOutdated and (isRedone or not run.origin) then
         reopen(run, true)
-        run.outage = nil
+        run.outage, run.failedTools = nil, nil
       elseif isRedone then
         reopen(run)
       end

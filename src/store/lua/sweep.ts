@@ -120,6 +120,7 @@ local function expireBatch(key)
   groupOf(key).expiring = true
   for _, id in ipairs(ids) do deleteRun(runOf(id)) end
   if #ids == SWEEP_AT_ONCE then return end
+  for name in pairs(groupOf(key).health) do drop(suspectsKey(groupOf(key), name)) end
   for _, kind in ipairs({ 'g:', 'b:', 's:', 'rows:' }) do drop(P .. kind .. key) end
   R('ZREM', P .. 'batches', key)
   R('ZREM', P .. 'batchExpiry', key)
