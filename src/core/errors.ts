@@ -26,3 +26,10 @@ export function messageOf(thrown: unknown): string {
     return '';
   }
 }
+
+const NOT_CONNECTED = ['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN', 'UND_ERR_CONNECT_TIMEOUT'];
+
+/** The error's cause shows that its request was never sent. */
+export function neverConnected(error: unknown): boolean {
+  return error instanceof Error && NOT_CONNECTED.includes(String((error.cause as { code?: string } | undefined)?.code));
+}

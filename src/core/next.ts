@@ -45,13 +45,14 @@ function outOfTurns({ agent, progress }: Run): RunError | undefined {
 
 function outOfMoney(run: Run): RunError | undefined {
   const worst = worstCaseUsd(run);
-  const spent = withBill(run.progress.totals, run.delegated).costUsd;
+  const { costUsd: spent, cutOffUsd = 0 } = withBill(run.progress.totals, run.delegated);
   if (worst === null || spent === null) {
     return { code: 'max_cost', message: `The run was stopped: ${unknownPriceProblem(run.agent.model)}` };
   }
   const budget = run.agent.maxCostUsd;
-  if (budget === undefined || spent + worst <= budget) return undefined;
-  const facts = `The run has spent ${formatUsd(spent)} of ${formatUsd(budget)}, and its next call could cost ${formatUsd(worst)}.`;
+  if (budget === undefined || spent + cutOffUsd + worst <= budget) return undefined;
+  const cutOff = cutOffUsd ? `, calls that were cut off may have cost ${formatUsd(cutOffUsd)} more` : '';
+  const facts = `The run has spent ${formatUsd(spent)} of ${formatUsd(budget)}${cutOff}, and its next call could cost ${formatUsd(worst)}.`;
   return { code: 'max_cost', message: `${facts} Raise maxCostUsd, or lower maxTokens from ${maxTokensOf(run)}.` };
 }
 

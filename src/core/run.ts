@@ -19,6 +19,7 @@ export interface Waiting {
     | 'model_retry'
     | 'account'
     | 'budget'
+    | 'budget_reserved'
     | 'paused'
     | 'economy';
   message: string;
@@ -30,6 +31,8 @@ export type Ending = { error: RunError } | { error?: undefined; output?: Json; e
 export interface Bill {
   usage: Usage;
   costUsd: number | null;
+  /** The most that calls which were cut off can have cost. Only budgets count it. */
+  cutOffUsd?: number;
 }
 
 /** What a run has used up. It only grows. */
@@ -97,7 +100,13 @@ export const NO_TOTALS: Totals = { turns: 0, toolErrors: 0, usage: NO_USAGE, cos
 export function withBill(totals: Totals, bill: Bill | undefined): Totals {
   if (!bill) return totals;
   const costUsd = totals.costUsd === null || bill.costUsd === null ? null : roundUsd(totals.costUsd + bill.costUsd);
-  return { ...totals, usage: addUsage(totals.usage, bill.usage), costUsd };
+  const cutOffUsd = bill.cutOffUsd ? roundUsd((totals.cutOffUsd ?? 0) + bill.cutOffUsd) : totals.cutOffUsd;
+  return { ...totals, usage: addUsage(totals.usage, bill.usage), costUsd, cutOffUsd };
+}
+
+export function withCutOff(run: Run, cutOffUsd: number): Run {
+  const totals = withBill(run.progress.totals, { ...NO_TOTALS, cutOffUsd });
+  return { ...run, progress: { ...run.progress, totals } };
 }
 
 export function totalsSince(before: Totals, after: Totals): Totals {

@@ -1,7 +1,7 @@
 import type { BetaMessage, BetaUsage } from '@anthropic-ai/sdk/resources/beta/messages/messages';
-import { additionOf, likelyTokens } from './estimate.js';
+import { additionOf, likelyTokens, worstCaseUsd } from './estimate.js';
 import { billOf } from './reply.js';
-import { type Progress, type Run, withBill } from './run.js';
+import { type Progress, type Run, withBill, withCutOff } from './run.js';
 
 /** A model call that gave no reply. */
 export interface Setback {
@@ -17,6 +17,8 @@ export interface Setback {
   unusedLimit?: number;
   /** What a broken stream had used by then. */
   usage?: BetaUsage;
+  /** The API may have gone on with the call, and nobody knows what it billed. */
+  cutOff?: boolean;
 }
 
 export type ModelAnswer = { reply: BetaMessage; setback?: undefined } | { setback: Setback };
@@ -72,6 +74,9 @@ function react(run: Run, setback: Setback, policy: RetryPolicy, now: number): Pa
 
 export function withSetback(run: Run, setback: Setback, policy: RetryPolicy, now: number): Run {
   const { progress } = run;
-  const totals = setback.usage ? withBill(progress.totals, billOf(run, setback.usage)) : progress.totals;
-  return { ...run, progress: { ...progress, totals, delay: undefined, ...react(run, setback, policy, now) } };
+  const bill = setback.usage && billOf(run, setback.usage);
+  const totals = withBill(progress.totals, bill);
+  const after = { ...run, progress: { ...progress, totals, delay: undefined, ...react(run, setback, policy, now) } };
+  const worstUsd = setback.cutOff && run.budgeted && worstCaseUsd(run);
+  return worstUsd ? withCutOff(after, Math.max(0, worstUsd - (bill?.costUsd ?? 0))) : after;
 }

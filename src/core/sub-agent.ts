@@ -41,7 +41,8 @@ export function delegate(
   }
   const input: InputEntry = { kind: 'input', messages: [{ role: 'user', content: task }] };
   if (agent.maxCostUsd === undefined) return { child: { input, settings: {} } };
-  const left = Math.max(0, agent.maxCostUsd - (withBill(progress.totals, run.delegated).costUsd ?? agent.maxCostUsd));
+  const { costUsd, cutOffUsd = 0 } = withBill(progress.totals, run.delegated);
+  const left = Math.max(0, agent.maxCostUsd - (costUsd ?? agent.maxCostUsd) - cutOffUsd);
   const siblings = together.filter((sibling) => isSubAgent(run, sibling));
   return { child: { input, settings: { allowanceUsd: left / siblings.length } } };
 }

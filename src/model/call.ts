@@ -3,6 +3,7 @@ import type {
   MessageCountTokensParams,
   MessageCreateParamsBase,
 } from '@anthropic-ai/sdk/resources/beta/messages/messages';
+import { neverConnected } from '../core/errors.js';
 import type { Allowance } from '../core/pacing.js';
 import { type ModelRequest, withBlockMark } from '../core/request.js';
 import type { ModelAnswer, Setback } from '../core/setback.js';
@@ -74,12 +75,14 @@ export async function callModel(model: Model, request: ModelRequest, options: Ca
       throw new Error('The response is not a finished message.');
     return { reply, allowance };
   } catch (error) {
-    const { status = 500, headers } = (error ?? {}) as Failure;
-    if (headers && status < 500) allowance = allowanceOf(headers);
+    const { status, type, headers, cause } = (error ?? {}) as Failure;
+    if (headers && (status ?? 500) < 500) allowance = allowanceOf(headers);
     const setback: Setback = signal.aborted
       ? { kind: gaveUp ? 'transient' : 'aborted', message: gaveUp ?? 'The call was aborted.' }
       : toSetback(error);
-    return { setback: { ...setback, usage: builder.message?.usage }, allowance };
+    const hadBegun = options.stream ? builder.message !== undefined : !neverConnected(error) && !neverConnected(cause);
+    const cutOff = signal.aborted || (hadBegun && !status && !type);
+    return { setback: { ...setback, usage: builder.message?.usage, cutOff }, allowance };
   } finally {
     clearTimeout(deadline);
     clearTimeout(idle);

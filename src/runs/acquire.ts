@@ -2,7 +2,7 @@ import type { ReadyAgent } from '../config/agent.js';
 import { type AgentSnapshot, withSettings } from '../core/agent.js';
 import { type Price, priceOf } from '../core/money.js';
 import type { RunError } from '../core/result.js';
-import { progressFor, type Run } from '../core/run.js';
+import { progressFor, type Run, withCutOff } from '../core/run.js';
 import type { StoredTurn } from '../store/pool-operations.js';
 import { billOf } from '../store/records.js';
 import type { Store } from '../store/store.js';
@@ -76,5 +76,9 @@ export async function openLease(
   prices?: Record<string, Price>,
 ): Promise<Lease> {
   const run = await rebuildRun(store, work, agent, prices);
-  return new Lease(store, holder, work, run, work.control.snapshot ? undefined : agent);
+  const { snapshot, ticket, economy } = work.control;
+  const lease = new Lease(store, holder, work, run, snapshot ? undefined : agent);
+  // Its last owner was calling the model. The commit that stores this also ends that ticket, so it counts once.
+  if (ticket?.used && ticket.worstUsd && !economy) lease.run = withCutOff(lease.run, ticket.worstUsd);
+  return lease;
 }

@@ -17,7 +17,8 @@ export type Action = Pick<Commit, 'permit' | 'nextPermit' | 'calls' | 'finish'>;
 function spentBetween(before: Totals, after: Totals): Spending | undefined {
   if (before === after) return undefined;
   const { usage, costUsd, ...counts } = totalsSince(before, after);
-  return { ...counts, ...usage, ...(costUsd === null ? { unpriced: 1 } : { costUsd }) };
+  const cutOffUsd = (after.cutOffUsd ?? 0) - (before.cutOffUsd ?? 0) || undefined;
+  return { ...counts, ...usage, cutOffUsd, ...(costUsd === null ? { unpriced: 1 } : { costUsd }) };
 }
 
 /**

@@ -64,7 +64,9 @@ function waitingForOthers({ pending = [], control: run }: RunFacts): Waiting | u
   const unapproved = pending.find(({ control }) => control.gate === 'approval')?.control;
   if (unapproved) return { code: 'approval', message: `The call to ${unapproved.tool} in ${run.id} needs approval.` };
   const below = pending.flatMap(({ child }) => (child && waitingOf(child)) ?? []);
-  const pressing = below.find(({ code }) => !['tools', 'sub_agent', 'model_retry', 'rate_limit'].includes(code));
+  const pressing = below.find(
+    ({ code }) => !['tools', 'sub_agent', 'model_retry', 'rate_limit', 'budget_reserved'].includes(code),
+  );
   const other = pending.find(({ control }) => control.gate === 'outside' || control.gate === 'child')?.control;
   if (pressing || !other) return pressing;
   return other.child
@@ -89,6 +91,7 @@ function waitingForPermit({
   control: { ticket, economy },
   group,
   blockedUntil = 0,
+  overBudget,
   now,
 }: RunFacts): Waiting | undefined {
   if (ticket?.grantedAt)
@@ -98,8 +101,11 @@ function waitingForPermit({
   if (blockedUntil > now) {
     return { code: 'rate_limit', message: `The API asked to wait ${Math.ceil((blockedUntil - now) / 1000)} s more.` };
   }
-  const orBudget = group?.budget ? ', or for room in the budget' : '';
-  return { code: 'rate_limit', message: `Waiting for the rate limit of ${ticket.model}${orBudget}.` };
+  if (overBudget) {
+    const message = 'Calls under way have reserved the budget. A higher one, or a lower maxTokens, runs more at once.';
+    return { code: 'budget_reserved', message };
+  }
+  return { code: 'rate_limit', message: `Waiting for the rate limit of ${ticket.model}.` };
 }
 
 export function waitingOf(facts: RunFacts): Waiting | null {

@@ -23,8 +23,10 @@ export interface RunFacts {
   now: number;
   coordinated?: boolean;
   pending?: { index: number; control: CallControl; queue?: { served: boolean; paused?: string }; child?: RunFacts }[];
-  group?: Pick<BatchControl, 'paused' | 'storing' | 'budget'>;
+  group?: Pick<BatchControl, 'paused' | 'storing'>;
   blockedUntil?: number;
+  /** Its batch's budget has no room for its next call at present. */
+  overBudget?: boolean;
 }
 
 export interface StoredRun extends RunFacts {

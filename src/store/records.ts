@@ -17,7 +17,13 @@ export function listOf<T>(value: T[] | Record<string, never> | undefined): T[] {
 }
 
 /** Sums that Lua keeps. `unpriced` counts the replies whose cost is not known. */
-export type Spending = Usage & { turns: number; toolErrors: number; costUsd?: number; unpriced?: number };
+export type Spending = Usage & {
+  turns: number;
+  toolErrors: number;
+  costUsd?: number;
+  cutOffUsd?: number;
+  unpriced?: number;
+};
 
 /** The fields of a run's control record that are read outside Lua. */
 export interface RunControl {
@@ -58,7 +64,8 @@ export interface RunControl {
   costUsd?: number;
   error?: RunError;
   waiting?: Waiting;
-  ticket?: { model: string; grantedAt?: number };
+  /** `used`: an owner has been told to make the call. */
+  ticket?: { model: string; grantedAt?: number; used?: true; worstUsd?: number };
 }
 
 export interface CallControl {
@@ -141,6 +148,6 @@ export interface WorkerRecord {
 
 export function billOf(spending: Spending | undefined): Bill | undefined {
   if (!spending) return undefined;
-  const { turns: _turns, toolErrors: _toolErrors, costUsd = 0, unpriced, ...usage } = spending;
-  return { usage, costUsd: unpriced ? null : costUsd };
+  const { turns: _turns, toolErrors: _toolErrors, costUsd = 0, cutOffUsd, unpriced, ...usage } = spending;
+  return { usage, costUsd: unpriced ? null : costUsd, cutOffUsd };
 }

@@ -1,7 +1,8 @@
 import { expect, test } from 'vitest';
-import { reply, toolUse } from '../../src/testing/index.js';
-import { addClient, addWorker, MODEL, startFleet, tool } from '../support/fleet.js';
-import { echo, prompts, resultsOf, withAgent } from './support.js';
+import { fault, reply, toolUse } from '../../src/testing/index.js';
+import { addClient, addWorker, MODEL, startFleet, startModel, tool, until } from '../support/fleet.js';
+import { configText, createProject } from '../support/project.js';
+import { echo, gate, jsonl, prompts, resultsOf, withAgent } from './support.js';
 
 const tools = [tool('lookup', () => 'Found.')];
 const sum = (items, pick) => items.reduce((total, item) => total + pick(item), 0);
@@ -105,4 +106,66 @@ test('a run stops at its own budget with max_cost, and its batch goes on', async
   expect(looping).toMatchObject({ status: 'failed', error: { code: 'max_cost' }, turns: 3 });
   expect(looping.costUsd).toBeLessThanOrEqual(0.035);
   expect(other.status).toBe('succeeded');
+});
+
+test('calls that a kill cuts off count against the budget, and the same command carries on', async () => {
+  const killed = gate();
+  let calls = 0;
+  const model = await startModel(async () => {
+    if (++calls > 4) await killed.opened;
+    return longReply('Done.');
+  });
+  const config = configText({ agent: 'maxTokens: 200', config: `prices: ${JSON.stringify(dear.prices)}` });
+  const project = createProject({ model, files: { 'turnmill.config.ts': config, 'in.jsonl': jsonl(prompts(30)) } });
+  const command = ['batch', 'in.jsonl', '--out', 'out.jsonl', '--work', '--concurrency', '6', '--max-cost', '0.205'];
+  const first = project.start(command);
+  await until(() => expect(calls).toBe(10));
+  await first.kill();
+  killed.open();
+
+  const { status, stderr } = await project.run(command);
+
+  expect(status).toBe(3);
+  expect(stderr).toMatch(/spent \$0\.13\d+ of its \$0\.205, calls that were cut off may have cost \$0\.06\d+ more/);
+  expect(calls).toBe(19);
+});
+
+test('a fresh start owes nothing for the calls that it cuts off', async () => {
+  const fresh = gate();
+  const { mill, model } = await startFleet({
+    script: () => fresh.opened.then(() => longReply('Done.')),
+    agent: { maxTokens: 100 },
+    config: dear,
+  });
+  await mill.submitBatch('agent', prompts(5), { id: 'b', maxCostUsd: 0.055 });
+  await until(() => expect(model.requests).toHaveLength(5));
+  const batch = await mill.submitBatch('agent', prompts(5), { id: 'b', maxCostUsd: 0.055, fresh: true });
+  fresh.open();
+  expect(await batch.wait()).toMatchObject({ state: 'finished', succeeded: 5 });
+});
+
+test.each([
+  ['a dropped stream', true, fault.drop(), 2],
+  ['a dropped response', false, fault.drop(), 2],
+  ['an error in a stream', true, fault.streamError(), 3],
+  ['an error status', false, fault.overloaded(), 3],
+])("a run's budget holds the worst case of a call only if it was cut off: %s", async (_, stream, failure, requests) => {
+  const { ask, model } = await startFleet({
+    script: ({ attempt }) => (attempt <= 2 ? failure : 'Done.'),
+    agent: { stream, maxTokens: 100, maxCostUsd: 0.025 },
+    config: dear,
+  });
+  const { error } = await ask();
+  expect(model.requests).toHaveLength(requests);
+  expect(error).toEqual(requests === 3 ? null : { code: 'max_cost', message: expect.stringContaining('cut off') });
+});
+
+test('a call that never connected costs nothing', async () => {
+  const { ask, model } = await startFleet({
+    script: echo,
+    agent: { stream: false, maxTokens: 100, maxCostUsd: 0.015 },
+    config: { ...dear, anthropic: { maxRetries: 1 } },
+  });
+  await model.close();
+  expect((await ask()).error).toEqual({ code: 'model_error', message: expect.stringContaining('tried 2 times') });
 });

@@ -122,6 +122,25 @@ test('a Message Batch whose runs are all canceled is canceled, and what it had c
   expect(await batch.status()).toMatchObject({ canceled: 3, costUsd: expect.closeTo(halfPrice(model.stats), 9) });
 });
 
+test("a canceled row's share of the budget is held until its Message Batch has ended", async () => {
+  const canceled = gate();
+  const script = () => canceled.passed.then(() => 'word'.repeat(1000));
+  const { model, mill, config, submit } = await startEconomy({ script, agent: { maxTokens: 1000 } });
+  const batch = await submit(prompts(4), { maxCostUsd: 0.015, concurrency: 2 });
+  await until(() => expect(model.batches).toHaveLength(1));
+  await mill.run((await shipmentOf(config))[0]).cancel();
+  await until(async () => {
+    const waits = (await mill.runs.list({ status: 'waiting' })).map(({ waiting }) => waiting.code);
+    expect(waits.sort()).toEqual(['budget_reserved', 'economy']);
+  });
+  canceled.open();
+
+  expect(await batch.wait()).toMatchObject({ succeeded: 1, canceled: 1, paused: { code: 'budget' } });
+  expect(halfPrice(model.stats)).toBeLessThan(0.015);
+  await batch.resume({ maxCostUsd: 0.025 });
+  expect(await batch.wait()).toMatchObject({ succeeded: 3 });
+});
+
 test('a result does not reach a run that was canceled and retried meanwhile', async () => {
   const retried = gate();
   const { model, mill, config, submit } = await startEconomy({

@@ -76,12 +76,7 @@ end
 
 local function batchAllows(batch, ticket)
   if batch.paused or ticket.sharesPrefix and now < (batch.coldUntil or 0) then return false end
-  if not batch.budget or batch.costUsd + batch.reservedUsd + (ticket.worstUsd or 0) <= batch.budget then return true end
-  if batch.reservations == 0 then
-    pauseBatch(batch, 'budget', string.format('It has spent $%.4f of its $%g, and the next call could cost $%.4f.',
-      batch.costUsd, batch.budget, ticket.worstUsd or 0))
-  end
-  return false
+  return affords(batch, ticket.worstUsd)
 end
 
 -- True when granted, a time to wait when the model is the obstacle, and false when the batch is.
@@ -106,7 +101,8 @@ local function tryGrant(run)
     startClock(run)
   end
   if batch then
-    batch.reservedUsd, batch.reservations = batch.reservedUsd + (ticket.worstUsd or 0), batch.reservations + 1
+    reserve(batch, ticket.worstUsd or 0, 1)
+    ticket.generation = batch.generation
   end
   ticket.grantedAt = now
   return true
@@ -240,20 +236,17 @@ local function releaseTicket(run, report)
     R('ZREM', laneKey(ticket.model, run.group), run.id)
     return
   end
+  if batch then unreserve(batch, ticket, run.replied) end
   if run.economy then
     R('ZREM', P .. 'pool', run.id)
     R('HDEL', P .. 'r:' .. run.id, 'reply')
     run.replied = nil
     -- A reply that was delivered and never read was paid for all the same.
-    for name, amount in pairs(batch and not report and ticket.spent or {}) do batch[name] = batch[name] + amount end
+    if batch and not report and ticket.spent then chargeBatch(batch, ticket.generation, ticket.spent) end
   elseif report then
     settleWithGovernor(ticket, report)
   end
-  if batch then
-    batch.reservations = batch.reservations - 1
-    batch.reservedUsd = batch.reservations > 0 and batch.reservedUsd - (ticket.worstUsd or 0) or 0
-    if report then noteReport(batch, run, ticket, report) end
-  end
+  if batch and report then noteReport(batch, run, ticket, report) end
   pump(ticket.model)
 end
 

@@ -1,4 +1,5 @@
 import { base, dispatch } from './base.js';
+import { budget } from './budget.js';
 import { calls } from './calls.js';
 import { conversations } from './conversations.js';
 import { gates } from './gates.js';
@@ -27,7 +28,7 @@ function onDemand(part: string): string {
 }
 
 /** Each part uses only the shared ones before it. */
-const shared = [base, jobs, runs, groups, outages, governor, calls, hooks, conversations, turns, take];
+const shared = [base, jobs, runs, groups, budget, outages, governor, calls, hooks, conversations, turns, take];
 const leaves = [gates, submit, sweep, pool, reads, overview, stats];
 
 export const script: string = [...shared, ...leaves.map(onDemand), dispatch].join('');

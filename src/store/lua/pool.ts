@@ -218,8 +218,8 @@ function ops.deliver(args, payload)
     if run then
       run.ticket.spent = result.spent
       answerTurn(run, answer, result.isSetback)
-    elseif wasOpen and batch and batch.generation == shipment.generation then
-      for name, amount in pairs(result.spent or {}) do batch[name] = batch[name] + amount end
+    elseif wasOpen and batch and result.spent then
+      chargeBatch(batch, shipment.generation, result.spent)
     end
   end
 end
@@ -229,9 +229,9 @@ function ops.closeShipment(args)
   local shipment = shipmentOf(args.id)
   -- Its sender knows of a refusal, whether or not it still has its hold.
   if not shipment or shipment.token ~= args.token and shipment.sender ~= args.token then return false end
+  local batch = groupOf(shipment.group)
   if not shipment.closing then
     shipment.closing, shipment.closed = args.closing, 0
-    local batch = groupOf(shipment.group)
     local pooling = batch and poolingOf(batch) or {}
     pooling.limit = args.closing.limit or pooling.limit
     if args.closing.restMs then
@@ -251,6 +251,7 @@ function ops.closeShipment(args)
   end
   shipment.closed = last
   if last < shipment.count then return true end
+  if batch then unreserveShipment(batch, shipment.id) end
   R('ZREM', P .. 'shipments:' .. shipment.agent, args.id)
   drop(shipmentKey(args.id))
   return false

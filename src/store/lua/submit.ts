@@ -48,8 +48,8 @@ local function resumeBatch(batch)
   admit(batch)
 end
 
-local TOTALS = { 'costUsd', 'unpriced', 'turns', 'toolErrors', 'inputTokens', 'outputTokens', 'cacheReadTokens',
-  'cacheWriteTokens' }
+local TOTALS = { 'costUsd', 'cutOffUsd', 'dearestUsd', 'unpriced', 'turns', 'toolErrors', 'inputTokens', 'outputTokens',
+  'cacheReadTokens', 'cacheWriteTokens' }
 
 -- Starts a new revision of a batch's list of rows. Nothing is admitted until it is sealed.
 function ops.beginBatch(args, payload)
@@ -58,7 +58,8 @@ function ops.beginBatch(args, payload)
   if batch and batch.storing == args.token then return batch end
   if (batch and batch.rev or 0) ~= args.rev or batch and batch.expiring then return nil end
   if not batch then
-    batch = create(key, 'control', { key = args.key, createdAt = now, reservedUsd = 0, reservations = 0, health = {} })
+    batch = create(key, 'control', { key = args.key, createdAt = now, reservedUsd = 0, reservations = 0, keptFor = {},
+      health = {} })
     R('ZADD', P .. 'batches', now, args.key)
   end
   if batch.generation ~= args.fields.generation then

@@ -100,14 +100,13 @@ end
 
 -- What a run spends counts at once for its batch, and for every run above it.
 local function addSpending(run, spent)
-  local accounts, above = { batchOf(run) }, callerOf(run)
+  local batch, above = batchOf(run), callerOf(run)
   while above do
     above.delegated = above.delegated or {}
-    accounts[#accounts + 1], above = above.delegated, callerOf(above)
+    for name, amount in pairs(spent) do above.delegated[name] = (above.delegated[name] or 0) + amount end
+    above = callerOf(above)
   end
-  for _, account in ipairs(accounts) do
-    for name, amount in pairs(spent) do account[name] = (account[name] or 0) + amount end
-  end
+  if batch then chargeBatch(batch, run.ticket and run.ticket.generation, spent) end
 end
 
 local function afterCommit(run)

@@ -1,8 +1,9 @@
 import { ToolError } from '@anthropic-ai/sdk/lib/tools/ToolError';
 import { type CallToolRequest, type CallToolResult, ProtocolError } from '@modelcontextprotocol/client';
+import { neverConnected } from '../../core/errors.js';
 import { MAY_HAVE_HAPPENED } from '../../core/outcome.js';
 import { RetryLater, type ToolContext } from '../../core/tool.js';
-import { neverConnected, statusOf } from './http.js';
+import { statusOf } from './http.js';
 import type { Server } from './options.js';
 import type { Redact } from './secrets.js';
 import { Session } from './session.js';

@@ -9,7 +9,6 @@ import { Agent, fetch, type RequestInit } from 'undici';
 import type { HttpServer } from './options.js';
 
 const CLOSED = { code: -32000, message: 'Connection closed' };
-const NOT_CONNECTED = ['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN', 'UND_ERR_CONNECT_TIMEOUT'];
 
 /** The default gives up after five silent minutes, whatever the tool's timeout. */
 const dispatcher = new Agent({ headersTimeout: 0, bodyTimeout: 0 });
@@ -51,6 +50,3 @@ export class HttpTransport extends StreamableHTTPClientTransport {
 }
 
 export const statusOf = (error: unknown): number => (error instanceof SdkHttpError ? error.status : 0);
-
-export const neverConnected = (error: unknown): boolean =>
-  error instanceof Error && NOT_CONNECTED.includes(String((error.cause as NodeJS.ErrnoException | undefined)?.code));
