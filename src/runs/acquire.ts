@@ -58,7 +58,7 @@ export async function rebuildRun(
     price: priceOf(effective.model, prices),
     prices,
     economy: control.economy === true,
-    budgeted: work.budgeted === true || effective.maxCostUsd !== undefined,
+    budgeted: effective.maxCostUsd !== undefined,
     entries: work.entries,
     progress: progressFor(control.exchange, work.progress ?? null, control.round, billOf(control.delegated)),
     depth: control.depth,

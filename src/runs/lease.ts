@@ -170,7 +170,8 @@ export class Lease {
     this.granted = news.state === 'granted';
     this.isSlow = news.slow === true;
     this.viewers = news.viewers ?? [];
-    this.run = { ...this.run, origin: news.origin, delegated: billOf(news.delegated) };
+    const budgeted = news.budgeted ?? this.run.budgeted;
+    this.run = { ...this.run, origin: news.origin, delegated: billOf(news.delegated), budgeted };
     if (news.outcomes) this.run = withOutcomes(this.run, news.outcomes);
   }
 

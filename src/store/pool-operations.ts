@@ -1,7 +1,7 @@
 import type { Holder, RunWork } from './work.js';
 
 /** What a run is rebuilt from. */
-export type StoredTurn = Pick<RunWork, 'control' | 'budgeted' | 'progress' | 'settings' | 'entries'>;
+export type StoredTurn = Pick<RunWork, 'control' | 'progress' | 'settings' | 'entries'>;
 
 /** The pooled turns of one batch, when they are ready to be sent. */
 export interface ReadyPool {

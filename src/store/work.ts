@@ -23,6 +23,8 @@ export interface News {
   slow?: true;
   viewers?: string[];
   delegated?: Spending;
+  /** Its batch has a budget. */
+  budgeted?: true;
   /** In an economy batch, what the pool delivered. */
   reply?: ModelAnswer;
 }
@@ -40,7 +42,6 @@ export interface RunWork {
   runId: string;
   job?: string;
   control: RunControl;
-  budgeted?: boolean;
   context?: Json;
   progress?: Progress;
   settings?: RunSettings;

@@ -58,7 +58,7 @@ export class Pacer {
       outputGuess: Math.min(maxTokens, OUTPUT_GUESS),
       sharesPrefix: shared > 0 || undefined,
       caps: { requests: requestsPerMinute, input: inputTokensPerMinute, output: outputTokensPerMinute },
-      worstUsd: (run.budgeted && worstCaseUsd(run)) || undefined,
+      worstUsd: run.budgeted ? (worstCaseUsd(run) ?? 0) : undefined,
     };
     return { permit, report: (outcome) => reportOf(outcome, shared) };
   }

@@ -1,4 +1,8 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
+import { resolveConfig } from '../../src/config/config.js';
+import { agentQueue } from '../../src/store/records.js';
+import { Store } from '../../src/store/store.js';
+import { createLogger } from '../../src/telemetry/logger.js';
 import { fault, reply, toolUse } from '../../src/testing/index.js';
 import { addClient, addWorker, MODEL, startFleet, startModel, tool, until } from '../support/fleet.js';
 import { configText, createProject } from '../support/project.js';
@@ -168,4 +172,54 @@ test('a call that never connected costs nothing', async () => {
   });
   await model.close();
   expect((await ask()).error).toEqual({ code: 'model_error', message: expect.stringContaining('tried 2 times') });
+});
+
+test.each([
+  { economy: false, isParked: false },
+  { economy: false, isParked: true },
+  { economy: true, isParked: true },
+])('a budget that is given later holds for the rows that had started: %o', async ({ economy, isParked }) => {
+  const looked = gate();
+  let lookups = 0;
+  const lookup = tool('lookup', () => {
+    lookups++;
+    return looked.opened.then(() => 'Found.');
+  });
+  const { mill, model } = await startFleet({
+    script: [longReply(toolUse('lookup', {})), longReply('Done.')],
+    agent: { tools: [lookup], maxTokens: 100 },
+    config: { prices: { [MODEL]: { input: 0.001, output: economy ? 200 : 100 } } },
+  });
+  const batch = await mill.submitBatch('agent', prompts(8), { economy });
+  await until(() => expect(lookups).toBe(8));
+  if (isParked) {
+    await batch.pause();
+    looked.open();
+    await until(async () => {
+      const rows = await mill.runs.list({ status: 'waiting' });
+      expect(rows.map(({ waiting }) => waiting.code)).toEqual(Array(8).fill('paused'));
+    });
+  }
+
+  await batch.resume({ maxCostUsd: 0.105 });
+  looked.open();
+
+  expect(await batch.wait()).toMatchObject({ paused: { code: 'budget' }, succeeded: 2 });
+  expect(model.stats.requests).toBe(10);
+});
+
+test('a run that must ask again for its permit is not parked, though it missed the notice', async () => {
+  const { mill, config } = await startFleet({ script: echo, worker: false });
+  const batch = await mill.submitBatch('agent', ['Hi']);
+  const store = await Store.open(resolveConfig(config), createLogger(), 'client');
+  onTestFinished(() => store.close());
+  const taker = { queue: agentQueue('agent'), token: store.inbox.token() };
+  const [{ runId: id }] = (await store.call('take', { ...taker, count: 1, lockMs: 60_000 })).work;
+  await batch.resume({ maxCostUsd: 1 });
+
+  const permit = { model: MODEL, kind: 'first', newTokens: 1, outputGuess: 1, caps: {} };
+  await store.call('commit', { ...taker, id, step: 0, entries: 0, turns: 0, permit }, ['{}']);
+  const news = await store.call('park', { ...taker, id, waiting: { code: 'rate_limit', message: 'Waiting.' } });
+
+  expect(news).toMatchObject({ state: 'ready', budgeted: true });
 });

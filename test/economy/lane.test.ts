@@ -122,6 +122,21 @@ test('a Message Batch whose runs are all canceled is canceled, and what it had c
   expect(await batch.status()).toMatchObject({ canceled: 3, costUsd: expect.closeTo(halfPrice(model.stats), 9) });
 });
 
+test('a budget that is given later holds for the turns that were pooled and not yet sent', async () => {
+  let isBusy = true;
+  let refusals = 0;
+  const beforeCreate = () => (isBusy && ++refusals ? fault.rateLimited() : undefined);
+  const agent = { maxTokens: 1000 };
+  const { model, submit } = await startEconomy({ script: ['word'.repeat(1000)], agent, batches: { beforeCreate } });
+  const batch = await submit(prompts(5));
+  await until(() => expect(refusals).toBeGreaterThan(0));
+  await batch.resume({ maxCostUsd: 0.015 });
+  isBusy = false;
+
+  expect(await batch.wait()).toMatchObject({ succeeded: 2, paused: { code: 'budget' } });
+  expect(halfPrice(model.stats)).toBeLessThan(0.015);
+});
+
 test("a canceled row's share of the budget is held until its Message Batch has ended", async () => {
   const canceled = gate();
   const script = () => canceled.passed.then(() => 'word'.repeat(1000));

@@ -16,6 +16,11 @@ local function chargeBatch(batch, generation, spent)
   if (spent.turns or 0) > 0 then batch.dearestUsd = math.max(batch.dearestUsd, spent.costUsd or 0) end
 end
 
+-- It was asked for before the batch had a budget, so the run must ask again.
+local function lacksWorstCase(run)
+  return not run.ticket.worstUsd and (batchOf(run) or {}).budget
+end
+
 local function hasRoom(batch, worstUsd)
   return not batch.budget or batch.costUsd + batch.cutOffUsd + batch.reservedUsd + (worstUsd or 0) <= batch.budget
 end
@@ -26,7 +31,7 @@ local function affords(batch, worstUsd)
   if batch.reservations > 0 then return false end
   local cutOff = batch.cutOffUsd > 0 and string.format(', calls that were cut off may have cost $%.4f more', batch.cutOffUsd) or ''
   pauseBatch(batch, 'budget', string.format('It has spent $%.4f of its $%g%s, and the next call could cost $%.4f.',
-    batch.costUsd, batch.budget, cutOff, worstUsd or 0))
+    batch.costUsd, batch.budget, cutOff, worstUsd))
   return false
 end
 

@@ -82,7 +82,7 @@ end
 -- True when granted, a time to wait when the model is the obstacle, and false when the batch is.
 local function tryGrant(run)
   local ticket, batch = run.ticket, batchOf(run)
-  if batch and not batchAllows(batch, ticket) then return false end
+  if batch and (lacksWorstCase(run) or not batchAllows(batch, ticket)) then return false end
   if run.economy then
     R('ZADD', P .. 'pool', now, run.id)
   else
@@ -139,6 +139,10 @@ local function pump(model)
         R('ZREM', laneKey(model, group), id)
         takeTurn(model, group, 'XX')
         if mayCall(run) then wake(run) end
+      elseif lacksWorstCase(run) then
+        R('ZREM', laneKey(model, group), id)
+        run.ticket = nil
+        wake(run)
       else
         passed = passed + 1
       end

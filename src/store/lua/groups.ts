@@ -2,15 +2,6 @@
 export const groups: string = /* lua */ `
 local ADMIT_AT_ONCE = 1000
 
-local function groupOf(key)
-  return key and record(P .. 'g:' .. key, 'control')
-end
-
-local function batchOf(run)
-  local group = groupOf(run.group)
-  return group and group.rev and group or nil
-end
-
 local crowded
 -- The last fifth of Redis's memory is kept for the runs that have started. Where INFO is not allowed, none is.
 local function isCrowded()

@@ -126,6 +126,10 @@ function ops.readPool(args)
   local ids = R('ZRANGE', key, args.from, args.from + math.min(args.count, TURNS_AT_ONCE) - 1)
   for _, id in ipairs(ids) do
     local run = runOf(id)
+    if isPooled(run) and lacksWorstCase(run) then
+      releaseTicket(run)
+      wake(run)
+    end
     if isPooled(run) then
       local stored = R('HMGET', P .. 'r:' .. id, 'progress', 'settings')
       turns[#turns + 1] = object({ control = run },

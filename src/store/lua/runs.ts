@@ -15,6 +15,15 @@ local function runOf(id)
   return id and record(P .. 'r:' .. id, 'control')
 end
 
+local function groupOf(key)
+  return key and record(P .. 'g:' .. key, 'control')
+end
+
+local function batchOf(run)
+  local group = groupOf(run.group)
+  return group and group.rev and group or nil
+end
+
 local function agentQueue(run)
   return 'agent-' .. run.agent
 end
@@ -84,7 +93,9 @@ local function news(run, state, raw)
   if run.viewers then raw.viewers = strings(audience(run, 'viewers')) end
   local origin = (run.origin or now) + now - (run.stoppedAt or now)
   local slow = run.open > 0 and run.open == run.slow or nil
-  return object({ state = state, step = run.step, now = now, origin = origin, delegated = run.delegated, slow = slow }, raw)
+  local budgeted = run.group and (groupOf(run.group) or {}).budget and true
+  return object({ state = state, step = run.step, now = now, origin = origin, delegated = run.delegated, slow = slow,
+    budgeted = budgeted }, raw)
 end
 
 local function enqueueRun(run, inFront)

@@ -19,8 +19,7 @@ local function acquire(run, args, job)
     setIdle(run, false)
   end
   local stored = R('HMGET', P .. 'r:' .. run.id, 'progress', 'settings', 'context')
-  local batch = batchOf(run)
-  return object({ runId = run.id, job = job, control = run, budgeted = batch and batch.budget ~= nil }, {
+  return object({ runId = run.id, job = job, control = run }, {
     progress = stored[1], settings = stored[2], context = stored[3], outcomes = outcomesOf(run), news = news(run, 'ready'),
     entries = array(R('LRANGE', P .. 'm:' .. run.id, 0, -1)) })
 end
@@ -164,6 +163,7 @@ function ops.park(args)
   local run = runOf(args.id)
   if not run or run.owner ~= args.token then return lost(args) end
   local isReady = mayCall(run) or run.calls > 0 and run.open == 0 or args.wakeAt and args.wakeAt <= now and not run.stoppedAt
+    or args.waiting and args.waiting.code == 'rate_limit' and not run.ticket
   if not args.handBack and (isReady or args.keep) then return news(run, 'ready') end
   release(run)
   run.waiting, run.wakeAt = args.waiting, args.wakeAt
