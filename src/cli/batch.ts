@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { type Config, resolveConfig } from '../config/config.js';
-import { messageOf, TurnmillError } from '../core/errors.js';
+import { messageOf, refuse } from '../core/errors.js';
 import { formatUsd } from '../core/money.js';
 import type { Batch } from '../producer/batch.js';
 import { type FileOptions, openBatchFile } from '../producer/file-source.js';
@@ -45,7 +45,7 @@ async function readTemplate(path: string): Promise<string> {
     if (text.trim() === '') throw new Error(`${path} is empty.`);
     return text.replace(/\r\n?/g, '\n').trimEnd();
   } catch (error) {
-    throw new TurnmillError('invalid_input', `--prompt-file must name a text file saved as UTF-8: ${messageOf(error)}`);
+    refuse(`--prompt-file must name a text file saved as UTF-8: ${messageOf(error)}`);
   }
 }
 
@@ -103,7 +103,7 @@ async function projection(batch: Batch, rows: number): Promise<string> {
 export async function batch(path: string, flags: BatchFlags): Promise<number> {
   const { out, attach, limit, force, id, concurrency, maxCost: maxCostUsd, economy, reuse, fresh } = flags;
   if (out === undefined && !flags.detach && !flags.dryRun) {
-    throw new TurnmillError('invalid_input', 'Say where the results go, as with --out results.jsonl.');
+    refuse('Say where the results go, as with --out results.jsonl.');
   }
   const { config, agent, works } = await readSubmitConfig(flags);
   const prompt = flags.promptFile === undefined ? flags.prompt : await readTemplate(flags.promptFile);

@@ -1,6 +1,6 @@
 import { type Config, resolveConfig } from '../config/config.js';
 import { findConfig, loadConfig, loadEnvFile } from '../config/load.js';
-import { TurnmillError } from '../core/errors.js';
+import { refuse, TurnmillError } from '../core/errors.js';
 import { connect, startWorker } from '../local/open.js';
 import type { Mill } from '../producer/mill.js';
 import { createLogger } from '../telemetry/logger.js';
@@ -59,7 +59,7 @@ export async function readSubmitConfig(
   const config = await readConfig(options, options.agent && !worksHere({}, options) ? 'redis' : 'agents');
   const names = config.agents.map((agent) => agent.name);
   const agent = options.agent ?? (names.length === 1 ? names[0] : undefined);
-  if (!agent) throw new TurnmillError('invalid_input', `Choose an agent with --agent: ${names.join(', ')}.`);
+  if (!agent) refuse(`Choose an agent with --agent: ${names.join(', ')}.`);
   return { config, agent, works: worksHere(config, options) };
 }
 

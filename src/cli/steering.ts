@@ -1,4 +1,4 @@
-import { TurnmillError } from '../core/errors.js';
+import { refuse } from '../core/errors.js';
 import type { Run } from '../producer/run.js';
 import { noSuchRun } from '../runs/control.js';
 import type { Decider } from '../runs/gates.js';
@@ -80,8 +80,7 @@ export async function complete(
   options: GlobalOptions & { result?: string; error?: string },
 ): Promise<number> {
   const { result, error } = options;
-  if (result === undefined && error === undefined)
-    throw new TurnmillError('invalid_input', 'Give --result or --error.');
+  if (result === undefined && error === undefined) refuse('Give --result or --error.');
   const outcome = error === undefined ? { result } : { error };
   const settled = await withMill(await readConfig(options, 'redis'), (mill) => mill.complete(token, outcome));
   note(settled ? 'The call is settled.' : 'The call had an outcome already, which stands.');

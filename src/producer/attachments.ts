@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import { toFile } from '@anthropic-ai/sdk';
 import type { ReadyConfig } from '../config/config.js';
-import { TurnmillError } from '../core/errors.js';
+import { refuse } from '../core/errors.js';
 import type { Block, Message } from '../core/input.js';
 import { digest } from '../core/json.js';
 import { checkCredentials, createModel } from '../model/client.js';
@@ -50,7 +50,7 @@ export async function* withAttachments(
     const { id } = await model.client.files
       .upload({ file }, { maxRetries: model.maxRetries })
       .catch((error: unknown) => {
-        throw new TurnmillError('invalid_input', `${path} could not be uploaded: ${toSetback(error).message}`);
+        refuse(`${path} could not be uploaded: ${toSetback(error).message}`);
       });
     await store.call('batchNote', { key, name, value: id });
     return id;
@@ -60,8 +60,7 @@ export async function* withAttachments(
     const { attachment, input, context, params } = row;
     if (!attachment) return row;
     const content = await fileDigest(attachment.path);
-    if (!content)
-      throw new TurnmillError('invalid_input', `${attachment.path} is gone. Put it back, or remove its row.`);
+    if (!content) refuse(`${attachment.path} is gone. Put it back, or remove its row.`);
     if (!uploads.has(content)) uploads.set(content, upload(attachment, content));
     const withFile = attach(input, attachment, (await uploads.get(content)) as string);
     return {

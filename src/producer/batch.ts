@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { z } from 'zod';
 import { checkOptions, count, usd } from '../config/check.js';
 import type { ReadyConfig } from '../config/config.js';
-import { TurnmillError } from '../core/errors.js';
+import { refuse, TurnmillError } from '../core/errors.js';
 import type { Json } from '../core/json.js';
 import { LIMITS } from '../core/limits.js';
 import { unknownPriceProblem } from '../core/money.js';
@@ -121,7 +121,7 @@ export class Batch<Output = Json> {
     checkOptions('Batch', resumeOptions, options, 'invalid_input');
     if (options.maxCostUsd) {
       const { priced, model } = await findAgent(this.#store, this.#config, (await this.status()).agent);
-      if (!priced) throw new TurnmillError('invalid_input', `--max-cost: ${unknownPriceProblem(model)}`);
+      if (!priced) refuse(`--max-cost: ${unknownPriceProblem(model)}`);
     }
     await steerBatch(this.#store, this.id, { resume: true, budget: options.maxCostUsd, cap: options.concurrency });
   }

@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { checkOptions, count } from '../config/check.js';
 import type { Config, ReadyConfig } from '../config/config.js';
 import type { OutputOf } from '../core/agent.js';
-import { TurnmillError } from '../core/errors.js';
+import { refuse, TurnmillError } from '../core/errors.js';
 import type { RunInput } from '../core/input.js';
 import { type BatchForecast, forecastOf } from '../runs/batch-forecast.js';
 import {
@@ -108,7 +108,7 @@ export class Mill<C extends Config = Config> {
     checkAgentName(this.#config, agent);
     // Text is iterable too, and would become a run for each character.
     if (typeof rows !== 'object' || !rows || !(Symbol.iterator in rows || Symbol.asyncIterator in rows)) {
-      throw new TurnmillError('invalid_input', 'submitBatch takes a list of rows. For a file, use submitFile.');
+      refuse('submitBatch takes a list of rows. For a file, use submitFile.');
     }
     const list: BatchRow[] = [];
     for await (const row of rows) list.push(typeof row === 'string' ? { input: row } : row);
@@ -138,7 +138,7 @@ export class Mill<C extends Config = Config> {
     try {
       const batch = this.batch<Output<C, Name>>(batchIdFor(file, options));
       if (out !== undefined && (await file.isAt(out))) {
-        throw new TurnmillError('invalid_input', `${out} is the input. Choose another path for the results.`);
+        refuse(`${out} is the input. Choose another path for the results.`);
       }
       if (out !== undefined) await batch.checkOutput(out, { force });
       const { kept } = await submitBatch(this.#store, this.#config, agent, file.source(this.#store), options);

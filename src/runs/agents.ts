@@ -1,6 +1,6 @@
 import type { ReadyAgent } from '../config/agent.js';
 import type { ReadyConfig } from '../config/config.js';
-import { TurnmillError } from '../core/errors.js';
+import { refuse } from '../core/errors.js';
 import { priceOf } from '../core/money.js';
 import type { AgentFacts } from '../store/records.js';
 import type { Store } from '../store/store.js';
@@ -29,5 +29,5 @@ export async function findAgent(store: Store, config: ReadyConfig, name: string)
   const announced = agents.find((agent) => agent.name === name);
   if (announced) return announced;
   const known = agents.length > 0 ? ` The fleet has: ${agents.map((agent) => agent.name).join(', ')}.` : '';
-  throw new TurnmillError('invalid_input', `No coordinator has announced an agent "${name}". Start one first.${known}`);
+  refuse(`No coordinator has announced an agent "${name}". Start one first.${known}`);
 }

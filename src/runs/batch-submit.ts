@@ -2,7 +2,7 @@ import { createHash, randomBytes } from 'node:crypto';
 import { z } from 'zod';
 import { checkOptions, count, usd } from '../config/check.js';
 import type { ReadyConfig } from '../config/config.js';
-import { messageOf, TurnmillError } from '../core/errors.js';
+import { messageOf, refuse, TurnmillError } from '../core/errors.js';
 import { checkId, isRecord, type RunInput } from '../core/input.js';
 import { digest } from '../core/json.js';
 import { LIMITS } from '../core/limits.js';
@@ -63,9 +63,6 @@ export interface RowSource {
 
 /** Checks rows that a program has given. */
 export function listSource(config: ReadyConfig, agent: string, rows: BatchRow[]): RowSource {
-  const refuse = (problem: string): never => {
-    throw new TurnmillError('invalid_input', problem);
-  };
   if (rows.length === 0 || rows.length > LIMITS.batchRows)
     refuse(`A batch holds 1 to ${LIMITS.batchRows} rows, not ${rows.length}.`);
   const hash = createHash('sha256');
@@ -150,7 +147,7 @@ function checkPrices(config: ReadyConfig, agent: AgentFacts, { models }: RowSour
   const isUnpriced = (model: unknown): boolean =>
     typeof model === 'string' && config.agents.size > 0 && !priceOf(model, config.prices);
   const unpriced = agent.priced ? [...models].find(isUnpriced) : agent.model;
-  if (unpriced) throw new TurnmillError('invalid_input', `--max-cost: ${unknownPriceProblem(String(unpriced))}`);
+  if (unpriced) refuse(`--max-cost: ${unknownPriceProblem(String(unpriced))}`);
 }
 
 async function storeRows(
@@ -206,7 +203,7 @@ function superseded(key: string): TurnmillError {
 
 export function batchIdFor(source: Pick<RowSource, 'defaultId'>, options: BatchOptions): string {
   checkOptions('Batch', batchOptions, options, 'invalid_input');
-  if (options.reuse && options.fresh) throw new TurnmillError('invalid_input', 'Choose one of --reuse and --fresh.');
+  if (options.reuse && options.fresh) refuse('Choose one of --reuse and --fresh.');
   return checkId(options.id ?? source.defaultId ?? `batch_${randomBytes(8).toString('hex')}`, 'A batch id');
 }
 

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { checkOptions } from '../config/check.js';
 import type { ReadyConfig } from '../config/config.js';
-import { TurnmillError } from '../core/errors.js';
+import { refuse, TurnmillError } from '../core/errors.js';
 import { forkAt } from '../core/fork.js';
 import { type Block, checkId, type Message, toMessages } from '../core/input.js';
 import { digest } from '../core/json.js';
@@ -33,7 +33,7 @@ const forkOptions = z.strictObject({ id, turn: z.int().nonnegative(), input: z.u
 
 function encodeMessage(input: unknown): string {
   const messages: Message[] = toMessages(input);
-  if (messages.length > 1) throw new TurnmillError('invalid_input', 'Send one message: text, or content blocks.');
+  if (messages.length > 1) refuse('Send one message: text, or content blocks.');
   return encode('message', messages, LIMITS.inputBytes, 'Shorten it.');
 }
 

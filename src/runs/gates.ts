@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { checkOptions, count } from '../config/check.js';
 import { readToken } from '../core/completion.js';
-import { TurnmillError } from '../core/errors.js';
+import { refuse, TurnmillError } from '../core/errors.js';
 import { isRecord } from '../core/input.js';
 import { toWellFormedJson } from '../core/json.js';
 import type { Answer } from '../core/outcome.js';
@@ -74,7 +74,7 @@ export async function decide(
   const waiting = await listApprovals(store, { run: id });
   const matching = waiting.filter((call) => callId === undefined || call.callId === callId);
   const names = waiting.map((call) => `${call.callId} (${call.tool})`).join(', ');
-  if (matching.length > 1) throw new TurnmillError('invalid_input', `Several calls wait. Name one: ${names}.`);
+  if (matching.length > 1) refuse(`Several calls wait. Name one: ${names}.`);
   const [call] = matching;
   const approval = { approved, by: options.by ?? 'unknown', reason: options.reason };
   const token = store.inbox.token();
@@ -102,13 +102,12 @@ async function answerOf(outcome: Completion): Promise<Answer> {
   if ((typeof error === 'string' || error instanceof Error) && others === '') {
     return { error: 'rejected', content: toErrorText(error instanceof Error ? error.message : error) };
   }
-  throw new TurnmillError('invalid_input', "A call is completed with either { result: … } or { error: 'why' }.");
+  refuse("A call is completed with either { result: … } or { error: 'why' }.");
 }
 
 export async function completeCall(store: Store, token: string, outcome: Completion): Promise<boolean> {
   const answer = await answerOf(outcome);
-  if (answer.error === 'bad_result')
-    throw new TurnmillError('invalid_input', `${answer.content} The call is still open.`);
+  if (answer.error === 'bad_result') refuse(`${answer.content} The call is still open.`);
   const { runId: id, callId, isSignedBy } = readToken(String(token).slice(0, 4000));
   const secret = (await store.call('read', { id }))?.control.secret;
   if (!secret || !isSignedBy(secret)) {

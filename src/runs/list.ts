@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { checkOptions, count } from '../config/check.js';
-import { TurnmillError } from '../core/errors.js';
+import { refuse } from '../core/errors.js';
 import type { RunStatus } from '../core/result.js';
 import { batchKey, groupKey } from '../store/records.js';
 import type { Store } from '../store/store.js';
@@ -69,7 +69,7 @@ export async function listRuns(store: Store, filter: RunFilter): Promise<RunSumm
 
 export async function pageOfRuns(store: Store, filter: RunFilter, cursor?: string): Promise<RunPage> {
   if (cursor !== undefined && !/^\d{1,14}$/.test(cursor)) {
-    throw new TurnmillError('invalid_input', 'That is not a cursor. Pass the "next" of the page before.');
+    refuse('That is not a cursor. Pass the "next" of the page before.');
   }
   return find(store, filter, LOOKS_FOR_A_PAGE, cursor === undefined ? undefined : Number(cursor));
 }

@@ -1,4 +1,4 @@
-import { TurnmillError } from '../core/errors.js';
+import { refuse } from '../core/errors.js';
 import type { RunResult } from '../core/result.js';
 import type { StoredRun } from '../store/operations.js';
 import type { Store } from '../store/store.js';
@@ -67,10 +67,7 @@ export async function* followRun(
   { round, after, signal }: WatchOptions & { after?: string },
 ): AsyncGenerator<RunEvent> {
   if (after !== undefined && !/^\d{1,9}-[0-9a-f]{1,300}(-end)?$/.test(after)) {
-    throw new TurnmillError(
-      'invalid_input',
-      `"${after}" is not the id of an event. Pass the id of the last one you got.`,
-    );
+    refuse(`"${after}" is not the id of an event. Pass the id of the last one you got.`);
   }
   const subscription = new Subscription(store, id, 'viewers', round, signal);
   try {

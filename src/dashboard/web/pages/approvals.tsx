@@ -3,11 +3,12 @@ import type { PendingApproval } from '../../contract.js';
 import { api } from '../api.js';
 import { json } from '../format.js';
 import { useLive } from '../live.js';
-import { batchHref, runHref } from '../route.js';
+import { runHref } from '../route.js';
 import { Decision } from '../ui/decision.js';
 import { Card, Empty, PageHeader, Time } from '../ui/layout.js';
 import { Loaded } from '../ui/loaded.js';
 import { Text } from '../ui/text.js';
+import { RowOfBatch } from './run-table.js';
 
 const MOST_APPROVALS = 100;
 
@@ -22,11 +23,7 @@ function Approval(call: PendingApproval): VNode {
           <span>
             Run <a href={runHref(runId)}>{runId}</a>
           </span>
-          {batchId && (
-            <span>
-              {rowId} of <a href={batchHref(batchId)}>{batchId}</a>
-            </span>
-          )}
+          <RowOfBatch batchId={batchId} rowId={rowId} />
           <span>
             Asked <Time at={askedAt} />
           </span>

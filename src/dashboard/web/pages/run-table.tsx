@@ -1,10 +1,19 @@
 import type { VNode } from 'preact';
 import type { RunSummary } from '../../contract.js';
 import { count, elapsed, usd } from '../format.js';
-import { runHref, runsHref } from '../route.js';
+import { batchHref, runHref, runsHref } from '../route.js';
 import { Time } from '../ui/layout.js';
 import { Status } from '../ui/status.js';
 import { type Column, Table } from '../ui/table.js';
+
+export function RowOfBatch({ batchId, rowId }: Pick<RunSummary, 'batchId' | 'rowId'>): VNode | null {
+  if (!batchId) return null;
+  return (
+    <span>
+      {rowId} of <a href={batchHref(batchId)}>{batchId}</a>
+    </span>
+  );
+}
 
 export function Tags({ tags }: { tags: string[] }): VNode {
   return (

@@ -5,8 +5,8 @@ import type { RunTail } from '../../contract.js';
 import { api } from '../api.js';
 import { compact, count, elapsed, json, percent, promptTokens, usd } from '../format.js';
 import { useLive } from '../live.js';
-import { Tags } from '../pages/run-table.js';
-import { batchHref, runHref, runsHref } from '../route.js';
+import { RowOfBatch, Tags } from '../pages/run-table.js';
+import { runHref, runsHref } from '../route.js';
 import { Card, Notice, PageHeader, Stat, Time } from '../ui/layout.js';
 import { Loaded } from '../ui/loaded.js';
 import { Status } from '../ui/status.js';
@@ -42,11 +42,7 @@ function Facts({ agent, parentId, batchId, rowId, createdAt, tags }: RunTail): V
         Agent <a href={runsHref({ agent })}>{agent}</a>
       </span>
       {parentId && <a href={runHref(parentId)}>Open the parent run</a>}
-      {batchId && (
-        <span>
-          {rowId} of <a href={batchHref(batchId)}>{batchId}</a>
-        </span>
-      )}
+      <RowOfBatch batchId={batchId} rowId={rowId} />
       <span>
         Created <Time at={createdAt} />
       </span>
