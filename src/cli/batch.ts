@@ -96,8 +96,11 @@ async function projection(batch: Batch, rows: number): Promise<string> {
   for await (const { status, costUsd } of batch.results()) if (status === 'succeeded') costs.push(costUsd);
   if (costs.length === 0) return "The whole file's cost cannot be projected, because no row succeeded.";
   if (costs.includes(null)) return "The whole file's cost cannot be projected, because the model's price is not known.";
-  const mean = costs.reduce<number>((total, cost) => total + (cost ?? 0), 0) / costs.length;
-  return `All ${counted(rows, 'row')} would cost about ${formatUsd(mean * rows)}. Without --limit, the rows tried here are kept.`;
+  const total = costs.reduce<number>((sum, cost) => sum + (cost ?? 0), 0);
+  // The first row pays for all to put the system prompt in the cache.
+  const mean = costs.length > 1 ? (total - (costs[0] ?? 0)) / (costs.length - 1) : total;
+  const projected = total + mean * (rows - costs.length);
+  return `All ${counted(rows, 'row')} would cost about ${formatUsd(projected)}. Without --limit, the rows tried here are kept.`;
 }
 
 export async function batch(path: string, flags: BatchFlags): Promise<number> {

@@ -84,6 +84,14 @@ const configOptions = z.strictObject({
   logger: z.custom((value) => isRecord(value) && 'child' in value, 'Expected a pino logger').optional(),
 });
 
+/** A model with no known price, of the agent or of its sub-agents at any depth. */
+export function unpricedModel(agent: ReadyAgent, config: Pick<ReadyConfig, 'agents' | 'prices'>): string | undefined {
+  const family = new Set([agent]);
+  for (const { subAgents } of family)
+    for (const { name } of subAgents) family.add(config.agents.get(name) as ReadyAgent);
+  return [...family].map(({ snapshot }) => snapshot.model).find((model) => !priceOf(model, config.prices));
+}
+
 /** The config's agents and, at any depth, those that they have as tools. */
 function collectAgents(config: Partial<Config>): Map<string, ReadyAgent> {
   const agents = new Map<string, ReadyAgent>();
@@ -92,11 +100,12 @@ function collectAgents(config: Partial<Config>): Map<string, ReadyAgent> {
     const agent = resolveAgent(definition);
     const subject = `Agent "${agent.name}"`;
     if (agents.has(agent.name)) refuse(subject, 'two agents have this name. Rename one.');
-    const { model, maxCostUsd } = agent.snapshot;
-    const unpriced = [model, ...agent.subAgents.map((sub) => sub.model)].find((id) => !priceOf(id, config.prices));
-    if (maxCostUsd && unpriced) refuse(subject, `maxCostUsd: ${unknownPriceProblem(unpriced)}`);
     agents.set(agent.name, agent);
     for (const subAgent of agent.subAgents) definitions.add(subAgent);
+  }
+  for (const agent of agents.values()) {
+    const unpriced = agent.snapshot.maxCostUsd && unpricedModel(agent, { agents, prices: config.prices });
+    if (unpriced) refuse(`Agent "${agent.name}"`, `maxCostUsd: ${unknownPriceProblem(unpriced)}`);
   }
   return agents;
 }

@@ -47,7 +47,7 @@ export function likelyTokens({ textBytes, images, documents }: Addition): number
  * The most that the next call can cost, server tools aside: nothing read from the cache, a token for every new byte,
  * and a reply of the full length. Null when the price is not known.
  */
-export function worstCaseUsd(run: Run): number | null {
+export function worstCaseUsd(run: Run, outputTokens: number = maxTokensOf(run)): number | null {
   if (!run.price) return null;
   const { textBytes, images, documents } = additionOf(run);
   const added = documents > 0 ? MAX_CONTEXT_TOKENS : textBytes + images * MAX_IMAGE_TOKENS;
@@ -60,7 +60,7 @@ export function worstCaseUsd(run: Run): number | null {
     cacheReadTokens: 0,
     cacheWriteTokens: ttl ? prompt : 0,
     hourWriteTokens: ttl === '1h' ? prompt : 0,
-    outputTokens: maxTokensOf(run),
+    outputTokens,
   };
   const { speed, inference_geo } = run.agent.params;
   return costOf(billed, run.price, run.economy, { speed, inference_geo });

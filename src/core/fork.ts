@@ -1,6 +1,6 @@
 import { refuse } from './errors.js';
 import { NO_TOTALS, type Progress } from './run.js';
-import { type Entry, openCallsOf } from './transcript.js';
+import { type Entry, endsInAnswer, openCallsOf } from './transcript.js';
 
 /** How many of a run's entries a fork keeps, and the progress that it starts with. It has paid for none of them. */
 export function forkAt(
@@ -17,9 +17,7 @@ export function forkAt(
   if (openCallsOf(kept).length > 0)
     refuse(`The results of turn ${turn} are not stored yet. Wait, or choose an earlier turn.`);
   const end = kept.at(-1) as Entry;
-  const isAnswer =
-    end.kind === 'reply' && !end.discarded && !['pause_turn', 'compaction'].includes(end.stopReason ?? '');
-  if (isAnswer && !hasInput)
+  if (endsInAnswer(kept) && !hasInput)
     refuse(`Turn ${turn} is an answer. Give a message to go on with, or choose turn ${turn - 1}.`);
 
   const hasSucceeded =

@@ -4,9 +4,9 @@ import { formatUsd, unknownPriceProblem } from './money.js';
 import type { Outcome } from './outcome.js';
 import { maxTokensOf } from './request.js';
 import type { RunError, RunResult } from './result.js';
-import { type Ending, NO_TOTALS, type Run, totalsSince, type Waiting, withBill } from './run.js';
+import { cutOffCost, type Ending, NO_TOTALS, type Run, totalsSince, type Waiting, withBill } from './run.js';
 import { type Delegation, delegate } from './sub-agent.js';
-import { openCallsOf } from './transcript.js';
+import { endsInAnswer, openCallsOf } from './transcript.js';
 
 /** A call to start, or to answer on the spot. An outcome that is already recorded stands. */
 export interface Dispatch {
@@ -45,7 +45,8 @@ function outOfTurns({ agent, progress }: Run): RunError | undefined {
 
 function outOfMoney(run: Run): RunError | undefined {
   const worst = worstCaseUsd(run);
-  const { costUsd: spent, cutOffUsd = 0 } = withBill(run.progress.totals, run.delegated);
+  const bill = withBill(run.progress.totals, run.delegated);
+  const [spent, cutOffUsd] = [bill.costUsd, cutOffCost(bill)];
   if (worst === null || spent === null) {
     return { code: 'max_cost', message: `The run was stopped: ${unknownPriceProblem(run.agent.model)}` };
   }
@@ -123,7 +124,9 @@ export function next(run: Run, now: number): Decision {
   const calls = openCallsOf(run.entries);
   if (calls.length > 0) return advanceCalls(run, calls, now);
 
-  const { ending, delay } = run.progress;
+  const { delay } = run.progress;
+  // A run that is reopened on an answer has it checked again, which is what asks for a correction.
+  const ending: Ending | undefined = run.progress.ending ?? (endsInAnswer(run.entries) ? {} : undefined);
   const isUnchecked = run.agent.output && ending && !ending.error && ending.output === undefined;
   if (isUnchecked) return run.stop ? finish(run, { error: run.stop }) : { type: 'checkOutput' };
   if (ending) return finish(run, ending);

@@ -139,7 +139,10 @@ export function withReply(run: Run, reply: BetaMessage, startedAt: number, ended
     progress: {
       ...progress,
       ...verdict,
-      totals: { ...withBill(progress.totals, bill), turns: progress.totals.turns + 1 },
+      totals: {
+        ...withBill(progress.totals, run.budgeted ? { ...bill, dearestUsd: bill.costUsd ?? 0 } : bill),
+        turns: progress.totals.turns + 1,
+      },
       turns: progress.turns + 1,
       text: textAfter(run, entry, verdict.ending !== undefined),
       choiceMet: (keep && meetsChoice(run, content)) || progress.choiceMet,

@@ -31,8 +31,10 @@ export type Ending = { error: RunError } | { error?: undefined; output?: Json; e
 export interface Bill {
   usage: Usage;
   costUsd: number | null;
-  /** The most that calls which were cut off can have cost. Only budgets count it. */
+  /** For budgets: the calls that were cut off, the most that they can have cost, and the dearest reply. */
+  cutOffs?: number;
   cutOffUsd?: number;
+  dearestUsd?: number;
 }
 
 /** What a run has used up. It only grows. */
@@ -100,12 +102,25 @@ export const NO_TOTALS: Totals = { turns: 0, toolErrors: 0, usage: NO_USAGE, cos
 export function withBill(totals: Totals, bill: Bill | undefined): Totals {
   if (!bill) return totals;
   const costUsd = totals.costUsd === null || bill.costUsd === null ? null : roundUsd(totals.costUsd + bill.costUsd);
-  const cutOffUsd = bill.cutOffUsd ? roundUsd((totals.cutOffUsd ?? 0) + bill.cutOffUsd) : totals.cutOffUsd;
-  return { ...totals, usage: addUsage(totals.usage, bill.usage), costUsd, cutOffUsd };
+  const sum = { ...totals, usage: addUsage(totals.usage, bill.usage), costUsd };
+  if (bill.dearestUsd) sum.dearestUsd = Math.max(totals.dearestUsd ?? 0, bill.dearestUsd);
+  if (bill.cutOffs) {
+    sum.cutOffs = (totals.cutOffs ?? 0) + bill.cutOffs;
+    sum.cutOffUsd = roundUsd((totals.cutOffUsd ?? 0) + (bill.cutOffUsd ?? 0));
+  }
+  return sum;
+}
+
+/**
+ * A call that was cut off is made again, so it counts as the dearest reply, before or since. At their worst cases, the
+ * calls that one kill cuts off would use up most budgets.
+ */
+export function cutOffCost({ cutOffs = 0, cutOffUsd = 0, dearestUsd = 0 }: Bill): number {
+  return Math.min(cutOffUsd, cutOffs * dearestUsd);
 }
 
 export function withCutOff(run: Run, cutOffUsd: number): Run {
-  const totals = withBill(run.progress.totals, { ...NO_TOTALS, cutOffUsd });
+  const totals = withBill(run.progress.totals, { ...NO_TOTALS, cutOffs: 1, cutOffUsd });
   return { ...run, progress: { ...run.progress, totals } };
 }
 

@@ -17,8 +17,8 @@ export interface Setback {
   unusedLimit?: number;
   /** What a broken stream had used by then. */
   usage?: BetaUsage;
-  /** The API may have gone on with the call, and nobody knows what it billed. */
-  cutOff?: boolean;
+  /** The call was cut off, and the API may have billed up to this many tokens of output that nobody saw. */
+  unseenTokens?: number;
 }
 
 export type ModelAnswer = { reply: BetaMessage; setback?: undefined } | { setback: Setback };
@@ -74,9 +74,10 @@ function react(run: Run, setback: Setback, policy: RetryPolicy, now: number): Pa
 
 export function withSetback(run: Run, setback: Setback, policy: RetryPolicy, now: number): Run {
   const { progress } = run;
-  const bill = setback.usage && billOf(run, setback.usage);
-  const totals = withBill(progress.totals, bill);
+  const { usage, unseenTokens } = setback;
+  const totals = withBill(progress.totals, usage && billOf(run, usage));
   const after = { ...run, progress: { ...progress, totals, delay: undefined, ...react(run, setback, policy, now) } };
-  const worstUsd = setback.cutOff && run.budgeted && worstCaseUsd(run);
-  return worstUsd ? withCutOff(after, Math.max(0, worstUsd - (bill?.costUsd ?? 0))) : after;
+  if (!unseenTokens || !run.budgeted) return after;
+  const inputUsd = usage ? worstCaseUsd(run, 0) : 0;
+  return withCutOff(after, (worstCaseUsd(run, unseenTokens) ?? 0) - (inputUsd ?? 0));
 }

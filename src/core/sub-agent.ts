@@ -4,7 +4,7 @@ import { isRecord } from './input.js';
 import { LIMITS } from './limits.js';
 import type { Answer } from './outcome.js';
 import type { RunResult } from './result.js';
-import { type Run, withBill } from './run.js';
+import { cutOffCost, type Run, withBill } from './run.js';
 import type { ApiTool } from './tool.js';
 import type { InputEntry } from './transcript.js';
 
@@ -41,8 +41,8 @@ export function delegate(
   }
   const input: InputEntry = { kind: 'input', messages: [{ role: 'user', content: task }] };
   if (agent.maxCostUsd === undefined) return { child: { input, settings: {} } };
-  const { costUsd, cutOffUsd = 0 } = withBill(progress.totals, run.delegated);
-  const left = Math.max(0, agent.maxCostUsd - (costUsd ?? agent.maxCostUsd) - cutOffUsd);
+  const bill = withBill(progress.totals, run.delegated);
+  const left = Math.max(0, agent.maxCostUsd - (bill.costUsd ?? agent.maxCostUsd) - cutOffCost(bill));
   const siblings = together.filter((sibling) => isSubAgent(run, sibling));
   return { child: { input, settings: { allowanceUsd: left / siblings.length } } };
 }

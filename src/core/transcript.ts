@@ -54,6 +54,14 @@ export function openCallsOf(entries: Entry[]): BetaToolUseBlock[] {
   return last?.kind === 'reply' && !last.discarded ? toolUsesOf(last.content) : [];
 }
 
+const isPaused = ({ stopReason }: ReplyEntry): boolean => stopReason === 'pause_turn' || stopReason === 'compaction';
+
+/** The model has had its say, and the API would refuse to go on from here without a new message. */
+export function endsInAnswer(entries: Entry[]): boolean {
+  const last = entries.at(-1);
+  return last?.kind === 'reply' && !last.discarded && !isPaused(last) && toolUsesOf(last.content).length === 0;
+}
+
 export function messagesOf(entries: Entry[]): Message[] {
   const messages: Message[] = [];
   let sinceInput: Block[][] = [];
@@ -65,8 +73,7 @@ export function messagesOf(entries: Entry[]): Message[] {
       sinceInput = [];
     } else if (entry.kind === 'results') messages.push({ role: 'user', content: entry.content });
     else if (!entry.discarded) {
-      const isPaused = entry.stopReason === 'pause_turn' || entry.stopReason === 'compaction';
-      messages.push({ role: 'assistant', content: sendable(entry.content, isPaused) });
+      messages.push({ role: 'assistant', content: sendable(entry.content, isPaused(entry)) });
       sinceInput.push(entry.content);
     }
   }

@@ -23,6 +23,9 @@ export interface CallOptions {
   onText(text: string): void;
 }
 
+/** Taken as the fastest that a model writes. */
+const MAX_TOKENS_PER_MS = 0.5;
+
 /** The API's own rule of thumb: an hour for 128,000 tokens, and at least ten minutes. */
 const defaultTimeoutMs = (maxTokens: number): number => Math.max(600_000, Math.ceil((maxTokens * 3_600_000) / 128_000));
 
@@ -35,6 +38,7 @@ export async function callModel(model: Model, request: ModelRequest, options: Ca
   // The clients without Message Batches are those of cloud platforms, not all of which take a top-level cache mark.
   const body = (hasBatches(model) ? request : withBlockMark(request)) as MessageCreateParamsBase;
   const builder = new ReplyBuilder(options.onText);
+  const startedAt = Date.now();
   let allowance: Allowance | undefined;
   let gaveUp: string | undefined;
   const giveUpAfter = (ms: number, what: string): NodeJS.Timeout =>
@@ -82,7 +86,12 @@ export async function callModel(model: Model, request: ModelRequest, options: Ca
       : toSetback(error);
     const hadBegun = options.stream ? builder.message !== undefined : !neverConnected(error) && !neverConnected(cause);
     const cutOff = signal.aborted || (hadBegun && !status && !type);
-    return { setback: { ...setback, usage: builder.message?.usage, cutOff }, allowance };
+    // The API stops when a stream breaks. A request that is not streamed may run to its end.
+    const mostTokens = options.stream
+      ? Math.ceil((Date.now() - startedAt + 1) * MAX_TOKENS_PER_MS)
+      : request.max_tokens;
+    const unseenTokens = cutOff ? Math.min(mostTokens, request.max_tokens) : undefined;
+    return { setback: { ...setback, usage: builder.message?.usage, unseenTokens }, allowance };
   } finally {
     clearTimeout(deadline);
     clearTimeout(idle);

@@ -3,12 +3,12 @@ import { toFile } from '@anthropic-ai/sdk';
 import type { ReadyConfig } from '../config/config.js';
 import { refuse } from '../core/errors.js';
 import type { Block, Message } from '../core/input.js';
-import { digest } from '../core/json.js';
 import { checkCredentials, createModel } from '../model/client.js';
 import { toSetback } from '../model/failures.js';
 import type { BatchControl } from '../store/records.js';
 import type { Store } from '../store/store.js';
 import type { FileRow } from './files/read-rows.js';
+import { versionOf } from './files/row.js';
 import { fileDigest } from './files/write-results.js';
 
 const UPLOADS_AT_ONCE = 8;
@@ -57,7 +57,7 @@ export async function* withAttachments(
   }
 
   async function prepare(row: FileRow): Promise<AttachedRow> {
-    const { attachment, input, context, params } = row;
+    const { attachment, input } = row;
     if (!attachment) return row;
     const content = await fileDigest(attachment.path);
     if (!content) refuse(`${attachment.path} is gone. Put it back, or remove its row.`);
@@ -66,7 +66,7 @@ export async function* withAttachments(
     return {
       ...row,
       input: withFile,
-      version: digest(JSON.stringify([input, context, params, content])),
+      version: versionOf(row, content),
     };
   }
 

@@ -120,8 +120,8 @@ export class Batch<Output = Json> {
   async resume(options: { maxCostUsd?: number; concurrency?: number } = {}): Promise<void> {
     checkOptions('Batch', resumeOptions, options, 'invalid_input');
     if (options.maxCostUsd) {
-      const { priced, model } = await findAgent(this.#store, this.#config, (await this.status()).agent);
-      if (!priced) refuse(`--max-cost: ${unknownPriceProblem(model)}`);
+      const { unpricedModel } = await findAgent(this.#store, this.#config, (await this.status()).agent);
+      if (unpricedModel) refuse(`--max-cost: ${unknownPriceProblem(unpricedModel)}`);
     }
     await steerBatch(this.#store, this.id, { resume: true, budget: options.maxCostUsd, cap: options.concurrency });
   }

@@ -6,6 +6,7 @@ import { prepareRun } from '../runs/submit.js';
 import type { Store } from '../store/store.js';
 import type { AttachedRow } from './attachments.js';
 import { type FileRow, openRowFile } from './files/read-rows.js';
+import { versionOf } from './files/row.js';
 
 export interface FileOptions {
   /** A template for each row's prompt, such as `Classify {{subject}}`. */
@@ -23,14 +24,13 @@ export interface BatchFile {
   count: number;
   /** The batch's id, unless the user names it: the same for the same file and agent. */
   defaultId: string;
-  isAt(path: string): Promise<boolean>;
   rows(): AsyncIterable<FileRow>;
   source(store: Store): RowSource;
   close(): Promise<void>;
 }
 
-function toBatchRow({ id, input, context, params, version }: AttachedRow): BatchRow & { version?: string } {
-  return { id, input: input as BatchRow['input'], context, params, ...(version && { version }) };
+function toBatchRow({ id, input, context, params }: FileRow): BatchRow {
+  return { id, input: input as BatchRow['input'], context, params };
 }
 
 export async function openBatchFile(
@@ -62,8 +62,8 @@ export async function openBatchFile(
   const source = (store: Store): RowSource => ({
     async *rows(batch) {
       const attachments = attach ? await import('./attachments.js') : undefined;
-      for await (const row of attachments?.withAttachments(rows(), store, config, batch) ?? rows())
-        yield toBatchRow(row);
+      const attached: AsyncIterable<AttachedRow> = attachments?.withAttachments(rows(), store, config, batch) ?? rows();
+      for await (const row of attached) yield { ...toBatchRow(row), version: row.version ?? versionOf(row) };
     },
     // Attached files may have changed under the same names, so they are always looked at again.
     hash: digest(JSON.stringify([file.digest, prompt, Math.min(limit, file.count), attach && Date.now()])),
@@ -74,6 +74,5 @@ export async function openBatchFile(
     template: JSON.stringify([prompt, attach]),
     trial: limit < file.count,
   });
-  const isAt = async (other: string): Promise<boolean> => name === (await realpath(other).catch(() => null));
-  return { agent, count: file.count, defaultId, isAt, rows, source, close: () => file.close() };
+  return { agent, count: file.count, defaultId, rows, source, close: () => file.close() };
 }

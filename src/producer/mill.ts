@@ -137,11 +137,13 @@ export class Mill<C extends Config = Config> {
     const file = await openBatchFile(this.#config, agent, path, { prompt, attach, limit });
     try {
       const batch = this.batch<Output<C, Name>>(batchIdFor(file, options));
-      if (out !== undefined && (await file.isAt(out))) {
-        refuse(`${out} is the input. Choose another path for the results.`);
+      const source = file.source(this.#store);
+      if (out !== undefined) {
+        const { refuseInput } = await import('./output.js');
+        await refuseInput(out, source.name);
+        await batch.checkOutput(out, { force });
       }
-      if (out !== undefined) await batch.checkOutput(out, { force });
-      const { kept } = await submitBatch(this.#store, this.#config, agent, file.source(this.#store), options);
+      const { kept } = await submitBatch(this.#store, this.#config, agent, source, options);
       return Object.assign(batch, { kept, rows: file.count });
     } finally {
       await file.close();

@@ -1,4 +1,5 @@
-import { TurnmillError } from '../core/errors.js';
+import { realpath } from 'node:fs/promises';
+import { refuse, TurnmillError } from '../core/errors.js';
 import { batchKey } from '../store/records.js';
 import type { Store } from '../store/store.js';
 import { checkResultPath, fileDigest, type WriteOptions, writeResults } from './files/write-results.js';
@@ -11,8 +12,17 @@ async function refuseForeign(store: Store, id: string, path: string): Promise<vo
   throw new TurnmillError('conflict', message);
 }
 
+/** Whether or not it is forced. `source` is a real path. */
+export async function refuseInput(path: string, source: string | undefined): Promise<void> {
+  for (const target of [path, `${path}.partial`]) {
+    if (source === (await realpath(target).catch(() => null)))
+      refuse(`${target} is the input. Choose another path for the results.`);
+  }
+}
+
 export async function checkOutput(store: Store, id: string, path: string, force: boolean): Promise<void> {
   await checkResultPath(path);
+  await refuseInput(path, (await store.call('readBatch', { key: batchKey(id) }))?.control.source);
   if (!force) for (const target of [path, `${path}.partial`]) await refuseForeign(store, id, target);
 }
 

@@ -1,21 +1,18 @@
 import type { ReadyAgent } from '../config/agent.js';
-import type { ReadyConfig } from '../config/config.js';
+import { type ReadyConfig, unpricedModel } from '../config/config.js';
 import { refuse } from '../core/errors.js';
-import { priceOf } from '../core/money.js';
 import type { AgentFacts } from '../store/records.js';
 import type { Store } from '../store/store.js';
 import { keepMsOf } from './control.js';
 
-export function agentFactsOf(
-  config: ReadyConfig,
-  { name, hash, identity, onFinish, snapshot: { model } }: ReadyAgent,
-): AgentFacts {
+export function agentFactsOf(config: ReadyConfig, agent: ReadyAgent): AgentFacts {
+  const { name, hash, identity, onFinish, snapshot } = agent;
   return {
     name,
     hash,
     identity,
-    model,
-    priced: priceOf(model, config.prices) !== undefined,
+    model: snapshot.model,
+    unpricedModel: unpricedModel(agent, config),
     hasHook: onFinish !== undefined,
     keepMs: keepMsOf(config, name),
   };

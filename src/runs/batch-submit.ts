@@ -75,7 +75,7 @@ export function listSource(config: ReadyConfig, agent: string, rows: BatchRow[])
       refuse(`Rows ${positions.get(id)} and ${index + 1} both have the id "${id}". Make ids unique.`);
     positions.set(id, index + 1);
     try {
-      hash.update(`${id}\n${prepareRun(config, agent, input, options).hash}`);
+      hash.update(`${id}\n${prepareRun(config, agent, input, options).hash()}`);
     } catch (error) {
       refuse(`Row ${index + 1}: ${messageOf(error)}`);
     }
@@ -99,9 +99,9 @@ function fieldsFor(
   old: BatchControl | undefined,
 ): BatchFields {
   const named = options.id !== undefined;
-  const economy = options.economy ?? false;
   // What was set before holds until it is set again.
   const earlier = options.fresh ? undefined : old;
+  const economy = options.economy ?? earlier?.economy ?? false;
   const earlierCap = earlier?.economy === economy ? earlier.cap : undefined;
   const fields: BatchFields = {
     agent: agent.name,
@@ -146,7 +146,7 @@ function checkPrices(config: ReadyConfig, agent: AgentFacts, { models }: RowSour
   // A client with no config does not know the fleet's prices.
   const isUnpriced = (model: unknown): boolean =>
     typeof model === 'string' && config.agents.size > 0 && !priceOf(model, config.prices);
-  const unpriced = agent.priced ? [...models].find(isUnpriced) : agent.model;
+  const unpriced = agent.unpricedModel ?? [...models].find(isUnpriced);
   if (unpriced) refuse(`--max-cost: ${unknownPriceProblem(String(unpriced))}`);
 }
 
@@ -180,7 +180,7 @@ async function storeRows(
     BatchRow & { version?: string }
   >) {
     const { payloads, hash } = prepareRun(config, agent, input, options);
-    const content = version ?? hash;
+    const content = version ?? hash();
     const copy = options.id === undefined ? (copies.get(content) ?? 0) + 1 : 0;
     if (copy) copies.set(content, copy);
     const runId = `run_${digest(JSON.stringify([key, generation, options.id ?? copy, content])).slice(0, 24)}`;

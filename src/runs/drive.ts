@@ -70,7 +70,12 @@ async function finish(lease: Lease, result: RunResult, { keepMs, hook }: Effects
 export async function drive(lease: Lease, effects: Effects): Promise<RunResult | undefined> {
   try {
     while (lease.held) {
-      const decision = next(lease.run, lease.now());
+      const now = lease.now();
+      if (lease.doubtsDeadline) {
+        await lease.checkDeadline();
+        continue;
+      }
+      const decision = next(lease.run, now);
       switch (decision.type) {
         case 'callModel':
           await effects.callModel(lease);

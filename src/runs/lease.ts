@@ -1,10 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { withOutcomes } from '../core/answers.js';
 import { toWellFormedJson } from '../core/json.js';
+import { deadlineOf } from '../core/next.js';
 import type { CallReport } from '../core/pacing.js';
 import { type Progress, type Run, type Totals, totalsSince, type Waiting } from '../core/run.js';
 import type { NoticeKind } from '../store/inbox.js';
-import { billOf, type Spending } from '../store/records.js';
+import { batchIdOf, billOf, type Spending } from '../store/records.js';
 import type { Store } from '../store/store.js';
 import type { Commit, Holder, News, RunWork } from '../store/work.js';
 import { activeTrace } from '../telemetry/spans.js';
@@ -17,8 +18,9 @@ export type Action = Pick<Commit, 'permit' | 'nextPermit' | 'calls' | 'finish'>;
 function spentBetween(before: Totals, after: Totals): Spending | undefined {
   if (before === after) return undefined;
   const { usage, costUsd, ...counts } = totalsSince(before, after);
-  const cutOffUsd = (after.cutOffUsd ?? 0) - (before.cutOffUsd ?? 0) || undefined;
-  return { ...counts, ...usage, cutOffUsd, ...(costUsd === null ? { unpriced: 1 } : { costUsd }) };
+  const cutOffs = (after.cutOffs ?? 0) - (before.cutOffs ?? 0);
+  const cutOff = cutOffs > 0 && { cutOffs, cutOffUsd: (after.cutOffUsd ?? 0) - (before.cutOffUsd ?? 0) };
+  return { ...counts, ...usage, ...cutOff, ...(costUsd === null ? { unpriced: 1 } : { costUsd }) };
 }
 
 /**
@@ -45,6 +47,8 @@ export class Lease {
   /** Word has come that the run is another's, and Redis has yet to confirm it. */
   private doubted = false;
   private isSlow = false;
+  private readonly isInBatch: boolean;
+  private checkedDeadline: number | undefined;
   private endHold: (() => void) | undefined;
   private readonly unlisten: () => void;
 
@@ -58,6 +62,7 @@ export class Lease {
   ) {
     this.run = run;
     this.step = work.control.step;
+    this.isInBatch = batchIdOf(work.control.group) !== undefined;
     this.needsSecret = work.control.secret === undefined;
     this.saved = { entries: run.entries.length, progress: run.progress };
     this.absorb({ ...work.news, outcomes: work.outcomes });
@@ -67,6 +72,20 @@ export class Lease {
   /** By Redis's clock, which every deadline is set by. */
   now(): number {
     return Date.now() + this.clockOffset;
+  }
+
+  /** A row's deadline has come, and Redis may know of time that is not the row's, as when the machine has slept. */
+  get doubtsDeadline(): boolean {
+    const deadline = this.isInBatch ? deadlineOf(this.run) : undefined;
+    return deadline !== undefined && deadline !== this.checkedDeadline && deadline <= this.now();
+  }
+
+  async checkDeadline(): Promise<void> {
+    const news = await this.store.call('park', { ...this.holder, keep: true, deadline: deadlineOf(this.run) });
+    if (!('step' in news)) return this.end();
+    this.run = { ...this.run, origin: news.origin };
+    const deadline = deadlineOf(this.run) ?? 0;
+    if (deadline <= this.now()) this.checkedDeadline = deadline;
   }
 
   async commit(action: Action = {}, payloads: string[] = []): Promise<News | undefined> {
@@ -171,7 +190,8 @@ export class Lease {
     this.isSlow = news.slow === true;
     this.viewers = news.viewers ?? [];
     const budgeted = news.budgeted ?? this.run.budgeted;
-    this.run = { ...this.run, origin: news.origin, delegated: billOf(news.delegated), budgeted };
+    const economy = news.economy === true;
+    this.run = { ...this.run, origin: news.origin, delegated: billOf(news.delegated), budgeted, economy };
     if (news.outcomes) this.run = withOutcomes(this.run, news.outcomes);
   }
 

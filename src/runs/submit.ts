@@ -3,14 +3,14 @@ import stableStringify from 'safe-stable-stringify';
 import { z } from 'zod';
 import { systemPrompt } from '../config/agent.js';
 import { apiName, checkOptions, count, usd } from '../config/check.js';
-import type { ReadyConfig } from '../config/config.js';
+import { type ReadyConfig, unpricedModel } from '../config/config.js';
 import { requestProblem } from '../config/model-rules.js';
 import { type Agent, type RunSettings, toSystemBlocks, withSettings } from '../core/agent.js';
 import { messageOf, refuse, TurnmillError } from '../core/errors.js';
 import { checkId, isTooDeep, type RunInput, toMessages } from '../core/input.js';
 import { digest, type Json, toWellFormedJson } from '../core/json.js';
 import { LIMITS } from '../core/limits.js';
-import { priceOf, unknownPriceProblem } from '../core/money.js';
+import { unknownPriceProblem } from '../core/money.js';
 import type { InputEntry } from '../core/transcript.js';
 import { groupKey } from '../store/records.js';
 import { redisFull, type Store } from '../store/store.js';
@@ -70,14 +70,13 @@ function settingsOf(config: ReadyConfig, agent: string, options: RunOptions): Ru
       params: Object.keys(params).length > 0 ? params : undefined,
     }),
   );
-  const snapshot = config.agents.get(agent)?.snapshot;
-  if (!snapshot || Object.keys(settings).length === 0) return settings;
-  const effective = withSettings(snapshot, settings);
+  const ready = config.agents.get(agent);
+  if (!ready || Object.keys(settings).length === 0) return settings;
+  const effective = withSettings(ready.snapshot, settings);
   const problem = requestProblem(effective);
   if (problem) refuse(problem);
-  if (effective.maxCostUsd && !priceOf(effective.model, config.prices)) {
-    refuse(`maxCostUsd: ${unknownPriceProblem(effective.model)}`);
-  }
+  const unpriced = effective.maxCostUsd && unpricedModel({ ...ready, snapshot: effective }, config);
+  if (unpriced) refuse(`maxCostUsd: ${unknownPriceProblem(unpriced)}`);
   return settings;
 }
 
@@ -97,7 +96,7 @@ export interface PreparedRun {
   /** The input entry, the settings and the context, as they are stored. */
   payloads: [string, string, string];
   /** The same for the same content, whatever the order of its keys. */
-  hash: string;
+  hash(): string;
 }
 
 /** Checks what a user has given, and encodes it. */
@@ -116,7 +115,7 @@ export function prepareRun(config: ReadyConfig, agent: string, input: RunInput, 
         ? ''
         : encode('context', context, LIMITS.contextBytes, 'Pass an id, and let tools look up the rest.'),
     ],
-    hash: digest(stableStringify([agent, entry.messages, settings, context])),
+    hash: () => digest(stableStringify([agent, entry.messages, settings, context])),
   };
 }
 
@@ -129,7 +128,8 @@ export async function submitRun(
 ): Promise<string> {
   checkAgentName(config, agent);
   checkOptions('Run', labels, { tags, group }, 'invalid_input');
-  const { payloads, hash } = prepareRun(config, agent, input, options);
+  const prepared = prepareRun(config, agent, input, options);
+  const hash = prepared.hash();
   const id = options.id ?? newRunId();
   const tagSet = [...new Set(tags?.map((tag) => checkId(tag, 'A tag')))];
   const run = {
@@ -145,7 +145,7 @@ export async function submitRun(
       cap: config.groupConcurrency ?? GROUP_RUNS_AT_ONCE,
     }),
   };
-  const { state } = await store.call('submit', { run }, payloads);
+  const { state } = await store.call('submit', { run }, prepared.payloads);
   if (state === 'crowded') throw redisFull();
   if (state !== 'conflict') return id;
   throw new TurnmillError(

@@ -80,7 +80,7 @@ export interface Operations extends FleetOperations, PoolOperations, GateOperati
   seize: [Holder & { beforeRound?: number }, RunWork | null];
   commit: [Commit, News | { state: 'lost' } | { state: 'needsSnapshot' }];
   park: [
-    Holder & { waiting?: Waiting; wakeAt?: number; keep?: boolean; handBack?: true },
+    Holder & { waiting?: Waiting; wakeAt?: number; keep?: boolean; deadline?: number; handBack?: true },
     News | { state: 'lost' } | { state: 'parked' },
   ];
   snapshot: [{ hash: string }, AgentSnapshot | null];

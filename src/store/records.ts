@@ -17,13 +17,8 @@ export function listOf<T>(value: T[] | Record<string, never> | undefined): T[] {
 }
 
 /** Sums that Lua keeps. `unpriced` counts the replies whose cost is not known. */
-export type Spending = Usage & {
-  turns: number;
-  toolErrors: number;
-  costUsd?: number;
-  cutOffUsd?: number;
-  unpriced?: number;
-};
+export type Spending = Usage &
+  Omit<Bill, 'usage' | 'costUsd'> & { turns: number; toolErrors: number; costUsd?: number; unpriced?: number };
 
 /** The fields of a run's control record that are read outside Lua. */
 export interface RunControl {
@@ -131,7 +126,8 @@ export interface AgentFacts {
   hash: string;
   identity: string;
   model: string;
-  priced: boolean;
+  /** Its own or a sub-agent's. */
+  unpricedModel?: string;
   hasHook: boolean;
   keepMs: number;
 }
@@ -148,6 +144,15 @@ export interface WorkerRecord {
 
 export function billOf(spending: Spending | undefined): Bill | undefined {
   if (!spending) return undefined;
-  const { turns: _turns, toolErrors: _toolErrors, costUsd = 0, cutOffUsd, unpriced, ...usage } = spending;
-  return { usage, costUsd: unpriced ? null : costUsd, cutOffUsd };
+  const {
+    turns: _turns,
+    toolErrors: _toolErrors,
+    costUsd = 0,
+    cutOffs,
+    cutOffUsd,
+    dearestUsd,
+    unpriced,
+    ...usage
+  } = spending;
+  return { usage, costUsd: unpriced ? null : costUsd, cutOffs, cutOffUsd, dearestUsd };
 }

@@ -25,6 +25,7 @@ export interface News {
   delegated?: Spending;
   /** Its batch has a budget. */
   budgeted?: true;
+  economy?: true;
   /** In an economy batch, what the pool delivered. */
   reply?: ModelAnswer;
 }

@@ -18,6 +18,8 @@ import type { Launch } from './toolbox.js';
 const SETTLE_GRACE_MS = 30_000;
 /** The start of a child process, with its tool's `setup`, is not the call's time. */
 const CHILD_START_MS = 60_000;
+/** A timeout that comes this late shows that the machine slept. The call slept too, and gets as long again to finish. */
+const WAKING_MS = 1000;
 
 type Interruption = 'timeout' | 'revoked' | 'shutdown';
 type Conclusion = Pick<AttemptEnd, 'again' | 'reached' | 'outage' | 'failure'> & { outcome?: Outcome };
@@ -136,11 +138,17 @@ export class Attempter {
         resolve(ending);
       };
     });
-    let timer = setTimeout(end, runIn === 'process' ? CHILD_START_MS : timeoutMs, 'timeout');
-    const onStart = (): void => {
+    let timer: NodeJS.Timeout | undefined;
+    const allow = (ms: number): void => {
+      const dueAt = Date.now() + ms;
       clearTimeout(timer);
-      timer = setTimeout(end, timeoutMs, 'timeout');
+      timer = setTimeout(() => {
+        if (Date.now() - dueAt < WAKING_MS) end('timeout');
+        else timer = setTimeout(end, WAKING_MS, 'timeout');
+      }, ms);
     };
+    allow(runIn === 'process' ? CHILD_START_MS : timeoutMs);
+    const onStart = (): void => allow(timeoutMs);
     const unlistenShutdown = shutdown.forced.listen(() => end('shutdown'));
     const unlisten = store.inbox.listen(holder.token, `${index} ${holder.id}`, (kind) => {
       if (kind === 'abort') return end('revoked');

@@ -127,3 +127,26 @@ describe.skipIf(!existsSync(samples))('the shared samples', () => {
     ]);
   });
 });
+
+test('a header in another case or order is the same rows, and the results have it as it is now', async () => {
+  const { mill, model } = await startFleet({ script: echo });
+  const { write, path, read } = scratch();
+  const submit = (text) => mill.submitFile('agent', write('in.csv', text), { prompt: '{{subject}}', id: 'b' });
+  await (await submit('subject,user_id\nA,1\nB,2\n')).wait();
+
+  const batch = await submit('User ID,Subject\n1,A\n2,B\n3,B\n');
+  await batch.wait();
+  await batch.export(path('out.csv'));
+
+  expect([batch.kept, model.requests.length]).toEqual([2, 3]);
+  expect(read('out.csv')).toMatch(/^\ufeffUser ID,Subject,id,status,text,.*\n1,A,row-1,succeeded,Re: A,/s);
+});
+
+test('an export never replaces the input, even when forced', async () => {
+  const { mill } = await startFleet({ script: echo });
+  const { write, read } = scratch();
+  const input = write('in.csv', 'prompt\nA\n');
+  const { id } = await (await mill.submitFile('agent', input)).wait();
+  await expect(mill.batch(id).export(input, { force: true })).rejects.toThrow(/is the input/);
+  expect(read('in.csv')).toBe('prompt\nA\n');
+});

@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { resolveConfig } from '../../src/config/config.js';
+import { defineAgent } from '../../src/index.js';
 import { agentQueue } from '../../src/store/records.js';
 import { Store } from '../../src/store/store.js';
 import { createLogger } from '../../src/telemetry/logger.js';
@@ -149,29 +150,67 @@ test('a fresh start owes nothing for the calls that it cuts off', async () => {
 });
 
 test.each([
-  ['a dropped stream', true, fault.drop(), 2],
-  ['a dropped response', false, fault.drop(), 2],
-  ['an error in a stream', true, fault.streamError(), 3],
-  ['an error status', false, fault.overloaded(), 3],
-])("a run's budget holds the worst case of a call only if it was cut off: %s", async (_, stream, failure, requests) => {
-  const { ask, model } = await startFleet({
-    script: ({ attempt }) => (attempt <= 2 ? failure : 'Done.'),
-    agent: { stream, maxTokens: 100, maxCostUsd: 0.025 },
-    config: dear,
+  ['a dropped response', false, fault.drop(), 'max_cost'],
+  ['a stream that went quiet', true, fault.silent(), 'max_cost'],
+  ['an error in a stream', true, fault.streamError(), undefined],
+  ['an error status', false, fault.overloaded(), undefined],
+])("a run's budget counts a failed call only if it was cut off: %s", async (_, stream, failure, code) => {
+  const { ask } = await startFleet({
+    script: [({ attempt }) => (attempt === 1 ? failure : longReply(toolUse('lookup', {}))), 'Done.'],
+    agent: { tools, stream, maxTokens: 100, maxCostUsd: 0.025 },
+    config: { ...dear, anthropic: { timeout: 2000 } },
   });
   const { error } = await ask();
-  expect(model.requests).toHaveLength(requests);
-  expect(error).toEqual(requests === 3 ? null : { code: 'max_cost', message: expect.stringContaining('cut off') });
+  expect(error?.code).toBe(code);
+  if (code) expect(error.message).toContain('calls that were cut off may have cost $0.0100 more');
 });
 
 test('a call that never connected costs nothing', async () => {
-  const { ask, model } = await startFleet({
-    script: echo,
-    agent: { stream: false, maxTokens: 100, maxCostUsd: 0.015 },
-    config: { ...dear, anthropic: { maxRetries: 1 } },
+  let calls = 0;
+  const gone = await startModel(echo);
+  await gone.close();
+  const refusedOnce = (url, init) => fetch(++calls === 1 ? gone.clientOptions.baseURL : url, init);
+  const { ask } = await startFleet({
+    script: [longReply(toolUse('lookup', {})), 'Done.'],
+    agent: { tools, stream: false, maxTokens: 100, maxCostUsd: 0.025 },
+    config: { ...dear, anthropic: { fetch: refusedOnce } },
   });
-  await model.close();
-  expect((await ask()).error).toEqual({ code: 'model_error', message: expect.stringContaining('tried 2 times') });
+  expect([(await ask()).status, calls]).toEqual(['succeeded', 3]);
+});
+
+test.each([
+  ['cheap', 10, { status: 0, calls: 15 }],
+  ['dear', 100, { status: 3, calls: 6 }],
+])(
+  'after a kill before any reply, with the whole budget reserved, %s calls are counted as such',
+  async (_, tokens, expected) => {
+    const killed = gate();
+    const model = await startModel(() =>
+      killed.opened.then(() => reply('Done.', { usage: { output_tokens: tokens } })),
+    );
+    const agent = 'maxTokens: 100, maxCostUsd: 0.015';
+    const config = configText({ agent, config: `prices: ${JSON.stringify(dear.prices)}` });
+    const project = createProject({ model, files: { 'turnmill.config.ts': config, 'in.jsonl': jsonl(prompts(10)) } });
+    const command = ['batch', 'in.jsonl', '--out', 'out.jsonl', '--work', '--concurrency', '5', '--max-cost', '0.065'];
+    const first = project.start(command);
+    await until(() => expect(model.requests).toHaveLength(5));
+    await first.kill();
+    killed.open();
+
+    const { status } = await project.run(command);
+
+    expect({ status, calls: model.requests.length }).toEqual(expected);
+  },
+);
+
+test("a budget is refused when a sub-agent's model, at any depth, has no price", async () => {
+  const inner = defineAgent({ name: 'inner', description: 'Helps.', model: 'claude-next' });
+  const outer = defineAgent({ name: 'outer', description: 'Helps.', model: MODEL, tools: [inner] });
+  const { mill, config } = await startFleet({ script: echo, agent: { tools: [outer] } });
+  const refusal = /price of claude-next is not known/;
+  await expect(mill.submitBatch('agent', ['Hi'], { maxCostUsd: 1 })).rejects.toThrow(refusal);
+  await expect(mill.submit('agent', 'Hi', { maxCostUsd: 1 })).rejects.toThrow(refusal);
+  await expect(addClient(withAgent(config, { tools: [outer], maxCostUsd: 1 }))).rejects.toThrow(refusal);
 });
 
 test.each([

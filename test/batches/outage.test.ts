@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { defineAgent, RetryLater, ToolError } from '../../src/index.js';
 import { fault, toolUse } from '../../src/testing/index.js';
-import { addClient, addWorker, rawRedis, startFleet, tool, until } from '../support/fleet.js';
+import { addClient, addWorker, hang, MODEL, rawRedis, startFleet, tool, until } from '../support/fleet.js';
 import { echo, gate, prompts, resultsOf, withAgent } from './support.js';
 
 /** A model that answers confidently whatever the tool did. */
@@ -148,6 +148,84 @@ test('a row that fails for its own reasons, first after a resume, does not pause
   await batch.wait();
   await batch.resume();
   expect(await textsOf(batch)).toEqual(allFound(30).with(27, 'succeeded Nothing.'));
+});
+
+test('a row that fails for its own reasons while slower calls are under way does not pause the batch again', async () => {
+  const slow = gate();
+  const service = { isDown: true, badCalls: 0 };
+  const lookup = tool('lookup', (_, { context }) => {
+    if (service.isDown || (context.isBad && ++service.badCalls)) throw new Error('Failed.');
+    return slow.opened.then(() => 'Found.');
+  });
+  const { mill } = await startFleet({ script: lookUp, agent: { tools: [lookup] } });
+  const rows = prompts(27).map((input, index) => ({ input, context: { isBad: index === 7 } }));
+  const batch = await mill.submitBatch('agent', rows);
+  await batch.wait();
+  service.isDown = false;
+  await batch.resume();
+  await until(async () => expect([service.badCalls, (await batch.status()).started]).toEqual([1, 26]));
+  slow.open();
+
+  expect(await textsOf(batch)).toEqual(allFound(27).with(7, 'succeeded Nothing.'));
+  expect(service.badCalls).toBe(2);
+});
+
+test.each(['first', 'last'])('failures among sound calls are no outage, though they all end %s', async (order) => {
+  const [started, rest] = [gate(), gate()];
+  let calls = 0;
+  const lookup = tool('lookup', async () => {
+    const fails = ++calls % 3 === 0;
+    if (calls === 90) started.open();
+    await (fails === (order === 'first') ? started : rest).opened;
+    if (fails) throw new Error('502');
+    return 'Found.';
+  });
+  const { mill } = await startFleet({ script: lookUp, agent: { tools: [lookup] } });
+  const batch = await mill.submitBatch('agent', prompts(90));
+  await until(async () => expect(await batch.status()).toMatchObject({ succeeded: order === 'first' ? 30 : 60 }));
+  rest.open();
+  expect(await batch.wait()).toMatchObject({ state: 'finished', succeeded: 90, toolErrors: 30 });
+});
+
+test.each([
+  ['are part of an outage', 27, { paused: { code: 'outage' } }, 'succeeded Found.'],
+  ['are no outage by themselves', 0, { state: 'finished' }, 'succeeded Nothing.'],
+])('calls that hang until their worker stops %s', async (_, failures, status, text) => {
+  let calls = 0;
+  const lookup = tool('lookup', (input, context) => {
+    if (++calls <= 30) return hang(input, context);
+    return calls <= 30 + failures ? Promise.reject(new Error('502')) : 'Found.';
+  });
+  const { mill, config } = await startFleet({
+    script: lookUp,
+    agent: { tools: [lookup] },
+    worker: { coordinator: true },
+  });
+  const worker = await addWorker(config, { tools: ['lookup'] });
+  const batch = await mill.submitBatch('agent', prompts(30 + failures));
+  await until(() => expect(calls).toBe(30 + failures));
+  if (failures) await batch.wait();
+  await worker.close({ graceMs: 0 });
+  expect(await batch.wait()).toMatchObject(status);
+
+  await addWorker(config);
+  await batch.resume();
+  expect(await textsOf(batch)).toEqual(Array(30 + failures).fill(text));
+});
+
+test('a sub-agent that nearly always fails is an outage', async () => {
+  let isDown = true;
+  const helper = defineAgent({ name: 'helper', description: 'Looks up.', model: MODEL });
+  const script = ({ prompt, results: [result] }) => {
+    if (prompt === 'Look') return isDown ? fault.error(404) : 'Found.';
+    return !result ? toolUse('helper', { task: 'Look' }) : result.isError ? 'Nothing.' : result.text;
+  };
+  const { mill } = await startFleet({ script, agent: { tools: [helper] } });
+  const batch = await mill.submitBatch('agent', prompts(30));
+  expect((await batch.wait()).paused?.message).toContain('calls to helper failed');
+  isDown = false;
+  await batch.resume();
+  expect(await textsOf(batch)).toEqual(allFound(30));
 });
 
 test('a row is told of every tool that failed for it, once', async () => {

@@ -123,6 +123,14 @@ test('--dry-run spends nothing, --limit projects the cost, and the whole file ke
   expect(model.requests).toHaveLength(4);
 });
 
+test('--limit counts the writing of the system prompt to the cache once', async () => {
+  const { project } = await setUp(['Done.'], prompts(40), { agent: "system: 'Be thorough. '.repeat(1500)" });
+  const { stderr } = await project.run([...WORK, '--limit', '3']);
+  await project.run(WORK);
+  const costUsd = parseLines(project.read('out.jsonl')).reduce((sum, row) => sum + row.costUsd, 0);
+  expect(Number(stderr.match(/would cost about \$([\d.]+)\. /)[1]) / costUsd).toBeCloseTo(1, 1);
+});
+
 test('rows come from stdin, failures are grouped by cause, and --id exports again', async () => {
   const script = (request) => (request.prompt === 'Good' ? echo(request) : fault.error(400, { message: 'No.' }));
   const { model, project } = await setUp(script, []);

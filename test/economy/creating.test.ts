@@ -105,7 +105,7 @@ test('a client without Message Batches fails the rows, with the way out', async 
   client.beta.messages.batches = undefined;
   await addWorker({ ...config, anthropic: client });
 
-  expect(await textsOf(await submit(['p'], { id: 'b' }))).toEqual([expect.stringMatching(/without --economy/)]);
+  expect(await textsOf(await submit(['p'], { id: 'b' }))).toEqual([expect.stringMatching(/--no-economy/)]);
   expect(await textsOf(await submit(['p'], { id: 'b', economy: false, reuse: true }))).toEqual(['Done']);
 });
 

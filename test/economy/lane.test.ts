@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { defineAgent } from '../../src/index.js';
 import { fault } from '../../src/testing/index.js';
-import { addWorker, MODEL, startModel, until } from '../support/fleet.js';
+import { addWorker, MODEL, startModel, tool, until } from '../support/fleet.js';
 import {
   answersTo,
   expectNothingLeft,
@@ -122,20 +122,53 @@ test('a Message Batch whose runs are all canceled is canceled, and what it had c
   expect(await batch.status()).toMatchObject({ canceled: 3, costUsd: expect.closeTo(halfPrice(model.stats), 9) });
 });
 
-test('a budget that is given later holds for the turns that were pooled and not yet sent', async () => {
-  let isBusy = true;
-  let refusals = 0;
-  const beforeCreate = () => (isBusy && ++refusals ? fault.rateLimited() : undefined);
-  const agent = { maxTokens: 1000 };
-  const { model, submit } = await startEconomy({ script: ['word'.repeat(1000)], agent, batches: { beforeCreate } });
-  const batch = await submit(prompts(5));
-  await until(() => expect(refusals).toBeGreaterThan(0));
-  await batch.resume({ maxCostUsd: 0.015 });
-  isBusy = false;
+test.each([undefined, 100])(
+  'a new budget holds for turns that are pooled and not yet sent: after %s',
+  async (maxCostUsd) => {
+    let isBusy = true;
+    let refusals = 0;
+    const beforeCreate = () => (isBusy && ++refusals ? fault.rateLimited() : undefined);
+    const agent = { maxTokens: 1000 };
+    const { model, submit } = await startEconomy({ script: ['word'.repeat(1000)], agent, batches: { beforeCreate } });
+    const batch = await submit(prompts(5), { maxCostUsd });
+    await until(() => expect(refusals).toBeGreaterThan(0));
+    await batch.resume({ maxCostUsd: 0.015 });
+    isBusy = false;
 
-  expect(await batch.wait()).toMatchObject({ succeeded: 2, paused: { code: 'budget' } });
-  expect(halfPrice(model.stats)).toBeLessThan(0.015);
-});
+    expect(await batch.wait()).toMatchObject({ succeeded: 2, paused: { code: 'budget' } });
+    expect(halfPrice(model.stats)).toBeLessThan(0.015);
+  },
+);
+
+test.each([
+  [false, true, [4]],
+  [true, undefined, [4, 4]],
+  [true, false, [4]],
+])(
+  'begun with economy %s and resumed with %s, started rows take their next turn that way',
+  async (first, second, sizes) => {
+    const resumed = gate();
+    let calls = 0;
+    const echo = tool('echo', ({ prompt }) => {
+      calls++;
+      return resumed.passed.then(() => prompt);
+    });
+    const { model, submit } = await startEconomy({ agent: { tools: [echo] } });
+    await submit(prompts(4), { id: 'b', economy: first });
+    await until(() => expect(calls).toBe(4));
+
+    const batch = await submit(prompts(4), { id: 'b', economy: second });
+    resumed.open();
+
+    expect(await textsOf(batch)).toEqual(answersTo(prompts(4)));
+    expect(sizesOf(model)).toEqual(sizes);
+    const liveUsd = 2 * halfPrice({ batch: model.stats.live });
+    expect(await batch.status()).toMatchObject({
+      economy: second ?? first,
+      costUsd: expect.closeTo(halfPrice(model.stats) + liveUsd, 9),
+    });
+  },
+);
 
 test("a canceled row's share of the budget is held until its Message Batch has ended", async () => {
   const canceled = gate();

@@ -32,3 +32,15 @@ test('across a deploy, a run is held to the schema that it began with', async ()
   await run.approve();
   expect((await run.result()).output).toEqual({ stars: 4 });
 });
+
+test('a run that ran out of turns on a wrong answer is asked for the correction when it is retried', async () => {
+  const script = [
+    '{"score":"high"}',
+    ({ body }) => (JSON.stringify(body.messages.at(-1)).includes('score') ? '{"score":9}' : ''),
+  ];
+  const { mill } = await startFleet({ script, agent: { output: z.object({ score: z.number() }), maxTurns: 1 } });
+  const run = await mill.submit('agent', 'Rate it.');
+  expect((await run.result()).error.code).toBe('invalid_output');
+  await run.retry();
+  expect(await run.result()).toMatchObject({ status: 'succeeded', output: { score: 9 }, turns: 2 });
+});

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { toolUse } from '../../src/testing/index.js';
 import { addWorker, hang, rawRedis, startFleet, tool, until } from '../support/fleet.js';
 import { callThenEcho, gate, queueOf, times } from '../support/probes.js';
 
@@ -136,4 +137,27 @@ test("BullMQ's own Queue sees jobs wait, run and fail, and they carry only refer
   await submitted.result();
   expect(await calls.getFailed()).toMatchObject([{ id: job.id, failedReason: 'threw' }]);
   await expectJobs(runs, { waiting: 0, active: 0, failed: 0, completed: 0 });
+});
+
+test('at a busy tool, single runs and a small batch take turns with a large batch', async () => {
+  const order = [];
+  const lookup = tool('lookup', ({ prompt }) => order.push(prompt.split(' ')[0]), { concurrency: 1 });
+  const script = [({ prompt }) => toolUse('lookup', { prompt }), 'Done.'];
+  const { mill, config } = await startFleet({ script, agent: { tools: [lookup] }, worker: { coordinator: true } });
+  const untilQueued = (count) =>
+    until(async () => {
+      const runs = await mill.runs.list({ status: 'waiting', limit: 500 });
+      expect(runs.filter(({ waiting }) => waiting.code === 'no_worker')).toHaveLength(count);
+    });
+  const large = await mill.submitBatch('agent', Array(300).fill('Large'));
+  await untilQueued(300);
+  await mill.submit('agent', 'Single');
+  await untilQueued(301);
+  await mill.submitBatch('agent', ['Small 1', 'Small 2']);
+  await untilQueued(303);
+
+  await addWorker(config, { tools: ['lookup'] });
+  await large.wait();
+
+  expect(order.slice(0, 7)).toEqual(['Large', 'Single', 'Large', 'Small', 'Large', 'Small', 'Large']);
 });

@@ -57,19 +57,24 @@ test('one row writes the shared prefix to the cache before the others start', as
   expect(model.requests.filter(({ reply }) => reply.usage.cache_creation_input_tokens > 0)).toHaveLength(1);
 });
 
-test('the fleet starts gently until it has seen a reply', async () => {
-  const { open, opened } = gate();
-  const { model, mill } = await startFleet({ script: () => opened.then(() => 'Done.') });
-  const batch = await mill.submitBatch('agent', prompts(200));
+test.each([false, true])(
+  'the fleet starts gently until it has seen a reply (after a refusal: %s)',
+  async (isRefused) => {
+    const { open, opened } = gate();
+    const script = ({ prompt }) => (prompt === 'Bad' ? fault.error(400) : opened.then(() => 'Done.'));
+    const { model, mill, ask } = await startFleet({ script });
+    if (isRefused) await ask('Bad');
+    const batch = await mill.submitBatch('agent', prompts(200));
 
-  await until(async () =>
-    expect((await mill.runs.list({ status: 'waiting', limit: 200 })).length).toBeGreaterThan(150),
-  );
-  expect(model.requests.length).toBeLessThan(50);
-  open();
+    await until(async () =>
+      expect((await mill.runs.list({ status: 'waiting', limit: 200 })).length).toBeGreaterThan(150),
+    );
+    expect(model.requests.length).toBeLessThan(50);
+    open();
 
-  expect(await batch.wait()).toMatchObject({ succeeded: 200 });
-});
+    expect(await batch.wait()).toMatchObject({ succeeded: 200 });
+  },
+);
 
 test('a 429 with a long wait stops every worker, and no run is failed or asked again (known fault 19)', async () => {
   const { model, config, mill } = await startFleet({

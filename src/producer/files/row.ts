@@ -1,8 +1,9 @@
+import stableStringify from 'safe-stable-stringify';
 import { refuse } from '../../core/errors.js';
 import { checkId, isRecord, type Message, toMessages } from '../../core/input.js';
-import type { Json } from '../../core/json.js';
+import { digest, type Json } from '../../core/json.js';
 import { type Attachment, attachmentFinder } from './attachments.js';
-import { type Fields, findField, findName, ID_NAMES, type RowFields, toText } from './fields.js';
+import { type Fields, findField, findName, foldName, ID_NAMES, type RowFields, toText } from './fields.js';
 import { listNames } from './problems.js';
 import { fillTemplate, hasNothingFor, namesIn, textAt } from './template.js';
 
@@ -73,6 +74,14 @@ function contentOf(fields: RowFields, template: string | undefined): Content {
   }
   const input = template === undefined ? ownInput(fields) : fillTemplate(template, (name) => textAt(fields, name));
   return { input: toMessages(input), context: withoutMessages(values) };
+}
+
+/** The same for the same content, however its columns are ordered or their names are spelled. */
+export function versionOf({ input, context, params }: Content, attached?: string): string {
+  const names = Object.keys(context).sort();
+  const cells = names.map((name) => [foldName(name), context[name]] as const);
+  cells.sort(([a], [b]) => Number(a > b) - Number(a < b));
+  return digest(stableStringify([input, cells, params, attached]));
 }
 
 export type RowBuilder = (fields: RowFields, line: number) => Promise<FileRow>;

@@ -9,7 +9,7 @@
  *   n:<run>    list: messages that were sent to it and wait for their turn
  *   x:<run>    hash: whole outcomes, of which the transcript has excerpts
  *   g:<group>  hash: a batch's or a group's control     b:<group> list: its backlog     s:<group> set: its started runs
- *   f:<tool or model> <batch>  sorted set: the rows whose failed calls may be the start of an outage
+ *   f:<tool or model> <batch>  sorted set: failed calls by number     h:<batch> list: rows held for an outage
  *   i:<index>  sorted set: run ids by age               q:<queue>:…  BullMQ's own keys
  */
 export const base: string = /* lua */ `

@@ -10,16 +10,7 @@ local SUSPECT_CRASHES, FATAL_CRASHES = 2, 4
 local MAX_POSTPONED_MS = 24 * 3600 * 1000
 local REMEMBERED_JOBS = 100
 
-local function pendingCall(run, index)
-  local call = run and index and index < run.calls and record(P .. 'c:' .. run.id, tostring(index))
-  return call and not call.done and call or nil
-end
-
-local function toolQueue(call)
-  return 'tool-' .. call.tool
-end
-
-local function enqueueCall(run, index, call)
+function enqueueCall(run, index, call)
   call.job, call.notBefore = addJob(toolQueue(call), run, index), nil
 end
 
@@ -30,7 +21,7 @@ end
 
 local SLOW_GATES = { approval = 1, outside = 1, child = 1 }
 
-local function setGate(run, index, call, gate, timeoutMs)
+function setGate(run, index, call, gate, timeoutMs)
   if SLOW_GATES[gate] or SLOW_GATES[call.gate] then
     run.slow = (run.slow or 0) + (SLOW_GATES[gate] or 0) - (SLOW_GATES[call.gate] or 0)
   end
@@ -47,12 +38,12 @@ local function setGate(run, index, call, gate, timeoutMs)
   if gate == 'queue' then enqueueCall(run, index, call) end
 end
 
-local function recordOutcome(run, index, call, outcome)
+function recordOutcome(run, index, call, outcome)
   if SLOW_GATES[call.gate] then setGate(run, index, call, nil) end
   local times = { queuedAt = call.queuedAt, startedAt = call.startedAt, endedAt = now, approval = call.approval,
     child = call.child }
   R('HSET', P .. 'c:' .. run.id, 'o' .. index, object(times, { outcome = outcome }))
-  call.done, run.open = true, run.open - 1
+  call.done, run.open, run.changedAt = true, run.open - 1, now
   if run.nextPermit then run.nextPermit.resultBytes = run.nextPermit.resultBytes + #outcome end
   tell(run, 'viewers', 'changed')
 end
@@ -70,7 +61,7 @@ local function closeCall(run, index, call, outcome)
 end
 
 -- Nothing in the fleet is at work for the run, or for its sub-agents.
-local function waitsOnlyForOthers(run)
+function waitsOnlyForOthers(run)
   for index = 0, run.calls - 1 do
     local call = pendingCall(run, index)
     local child = call and runOf(call.child)
@@ -82,25 +73,32 @@ local function waitsOnlyForOthers(run)
 end
 
 -- The place in a group belongs to the run at the top, which is parked when its last working call ends.
-local function noteIdleness(run)
+function noteIdleness(run)
   while callerOf(run) do run = callerOf(run) end
   if run.group and not run.owner and not run.job then setIdle(run, waitsOnlyForOthers(run)) end
 end
 
 -- An owner also hears when only slow calls are left, so that it parks the run.
-local function wakeIfAnswered(run)
+function wakeIfAnswered(run)
   noteIdleness(run)
   if run.open > 0 then return run.owner and run.open == run.slow and wake(run) end
   startClock(run)
   wake(run, grantAhead(run) and 'granted' or 'ready')
 end
 
--- The other faults are of the fleet or of people, and come in bursts while the tool is sound.
-local TOOL_FAULTS = { crashed = 'It crashed every worker that ran it.', postponed = 'It has thrown RetryLater for a day.' }
+local FAULT_REASONS = { crashed = 'It crashed every worker that ran it.', postponed = 'It has thrown RetryLater for a day.',
+  interrupted = 'Its worker stopped.' }
 
-local function failCall(run, index, call, fault)
+-- One worker's death interrupts many calls of a sound tool. They can be part of an outage, but are no evidence of one.
+function noteCallFailure(run, call, reason)
+  noteFailure(run, { name = call.tool, tool = call.tool, startedAt = call.startedAt or call.queuedAt, reason = reason,
+    number = reason ~= FAULT_REASONS.interrupted and call.number or nil })
+end
+
+function failCall(run, index, call, fault)
+  excuseWait(run)
   closeCall(run, index, call, cjson.encode({ error = fault }))
-  if TOOL_FAULTS[fault] then noteFailure(run, call.tool, call.startedAt or call.queuedAt, TOOL_FAULTS[fault], call.tool) end
+  if FAULT_REASONS[fault] then noteCallFailure(run, call, FAULT_REASONS[fault]) end
   wakeIfAnswered(run)
 end
 
@@ -108,12 +106,12 @@ end
 local function startChild(run, index, call, id, input, settings)
   local fields = { id = id, agent = call.tool, parent = run.id, call = index, depth = (run.depth or 0) + 1,
     group = run.group, economy = run.economy, trace = run.span }
-  call.child, call.startedAt = id, now
+  call.child, call.startedAt, call.number = id, now, nextCallNumber(run, call.tool)
   start(createRun(fields, input, settings, R('HGET', P .. 'r:' .. run.id, 'context') or ''))
 end
 
 -- Payloads: the tool_use, or with no gate the outcome; then for a child its input and its settings.
-local function dispatchCall(run, given, payload)
+function dispatchCall(run, given, payload)
   local index, first = given.index, payload()
   if index >= run.calls then
     local call = { id = given.id, tool = given.tool, safe = given.safe, tries = 0, queuedAt = now }
@@ -127,7 +125,7 @@ local function dispatchCall(run, given, payload)
   if call then closeCall(run, index, call, first) end
 end
 
-local function rateWait(limit)
+function rateWait(limit)
   local key = limit and P .. 'starts:' .. limit.key
   if not key or R('LLEN', key) < limit.max then return 0 end
   return R('LINDEX', key, -1) + limit.perMs - now
@@ -142,9 +140,10 @@ local function countStart(limit)
 end
 
 -- Gives the work, or nothing when the call is not to be run now. The same token gets the same answer.
-local function claimCall(run, index, call, args, job)
+function claimCall(run, index, call, args, job)
   local work = { runId = run.id, seq = run.seq, createdAt = run.createdAt, index = index, job = job, tries = call.tries }
   if call.token ~= args.token then
+    excuseWait(run)
     -- When a deploy has changed the flag, the stricter one holds.
     call.safe = call.safe and args.tool.safe
     if call.token then
@@ -163,6 +162,7 @@ local function claimCall(run, index, call, args, job)
       return cjson.encode(work)
     end
     call.token, call.startedAt, call.unservedAt = args.token, call.startedAt or now, nil
+    call.number = call.number or nextCallNumber(run, call.tool)
     -- With no other worker to find the job stalled, this is what ends the wait.
     if not call.safe then call.deadline = now + args.tool.deadlineMs end
     countStart(args.tool.limit)
@@ -186,6 +186,7 @@ local function postpone(run, index, call, again)
   call.token, call.deadline, call.job = nil, nil, nil
   local didNothing = again.pauseMs or again.gate == 'approval'
   if didNothing and call.tries == 0 and not call.crashes and not call.handedBack then call.startedAt = nil end
+  if not again.pauseMs then run.changedAt = now end
   if again.gate then
     setGate(run, index, call, again.gate, again.timeoutMs)
     tell(run, 'viewers', 'changed')
@@ -214,7 +215,8 @@ function ops.endAttempt(args, payload)
     else
       recordOutcome(run, args.index, call, payload())
       if args.reached then noteSuccess(run, call.tool, call.startedAt) end
-      if args.outage then noteFailure(run, call.tool, call.startedAt, args.outage, call.tool) end
+      local reason = args.outage or FAULT_REASONS[args.failure]
+      if reason then noteCallFailure(run, call, reason) end
       wakeIfAnswered(run)
     end
   end

@@ -1,7 +1,7 @@
 /** Going on from a stored turn, in the same run or a copy of it, and removing a run for good. */
 export const conversations: string = /* lua */ `
 -- Takes up the next message that was sent to a finished run. The result so far moves into the transcript with it.
-local function beginRound(run)
+function beginRound(run)
   if not FINAL[run.status] or run.sends == run.round then return end
   local key = P .. 'r:' .. run.id
   local entry = object({ kind = 'input' }, { messages = R('LPOP', P .. 'n:' .. run.id), previous = R('HGET', key, 'result') })
@@ -55,7 +55,7 @@ function ops.fork(args, payload)
 end
 
 local function leaveBatch(batch, run)
-  for name in pairs(batch.health) do R('ZREM', suspectsKey(batch, name), run.id) end
+  R('LREM', P .. 'h:' .. batch.key, 0, run.id)
   if run.rev ~= batch.rev then return end
   R('LREM', P .. 'rows:' .. batch.key, 1, run.id)
   batch.total, batch.rowsHash = batch.total - 1, nil

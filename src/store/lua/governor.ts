@@ -74,6 +74,22 @@ local function learnHabit(governor, request, typical)
   governor.habits[request.kind] = habit
 end
 
+-- The batch has been given a budget, or has changed lanes, since the run's owner last heard from it.
+function mustAskAgain(run)
+  local batch = batchOf(run)
+  return batch and (batch.budget and not run.ticket.worstUsd or batch.economy ~= (run.economy or false))
+end
+
+-- For a ticket that holds nothing, or that has been released.
+function sendBack(run)
+  run.ticket, run.economy = nil, batchOf(run).economy or nil
+  wake(run)
+end
+
+local function modelName(ticket)
+  return 'the model ' .. ticket.model
+end
+
 local function batchAllows(batch, ticket)
   if batch.paused or ticket.sharesPrefix and now < (batch.coldUntil or 0) then return false end
   return affords(batch, ticket.worstUsd)
@@ -82,7 +98,7 @@ end
 -- True when granted, a time to wait when the model is the obstacle, and false when the batch is.
 local function tryGrant(run)
   local ticket, batch = run.ticket, batchOf(run)
-  if batch and (lacksWorstCase(run) or not batchAllows(batch, ticket)) then return false end
+  if batch and (mustAskAgain(run) or not batchAllows(batch, ticket)) then return false end
   if run.economy then
     R('ZADD', P .. 'pool', now, run.id)
   else
@@ -103,16 +119,17 @@ local function tryGrant(run)
   if batch then
     reserve(batch, ticket.worstUsd or 0, 1)
     ticket.generation = batch.generation
+    run.turnNumber = run.turnNumber or nextCallNumber(run, modelName(ticket))
   end
   ticket.grantedAt = now
   return true
 end
 
-local function mayCall(run)
+function mayCall(run)
   return run.ticket and run.ticket.grantedAt and (not run.economy or run.replied) or false
 end
 
-local function laneKey(model, group)
+function laneKey(model, group)
   return P .. 'lane:' .. model .. ' ' .. (group or '')
 end
 
@@ -139,10 +156,9 @@ local function pump(model)
         R('ZREM', laneKey(model, group), id)
         takeTurn(model, group, 'XX')
         if mayCall(run) then wake(run) end
-      elseif lacksWorstCase(run) then
+      elseif mustAskAgain(run) then
         R('ZREM', laneKey(model, group), id)
-        run.ticket = nil
-        wake(run)
+        sendBack(run)
       else
         passed = passed + 1
       end
@@ -158,7 +174,7 @@ local function grantAtOnce(run, request)
 end
 
 -- An owner asks for its next permit when it dispatches, so that the results and the permit reach it together.
-local function grantAhead(run)
+function grantAhead(run)
   local request = run.nextPermit
   run.nextPermit = nil
   if not request or not run.owner or request.resultBytes >= MAX_NOTICE_BYTES then return false end
@@ -167,7 +183,7 @@ local function grantAhead(run)
   return run.ticket ~= nil
 end
 
-local function requestPermit(run, request)
+function requestPermit(run, request)
   local model = request.model
   if not grantAtOnce(run, request) then
     R('ZADD', laneKey(model, run.group), run.seq, run.id)
@@ -216,23 +232,25 @@ local function settleWithGovernor(ticket, report)
     -- Everyone waits, and then starts slowly instead of all at once.
     governor.blockedUntil = math.max(governor.blockedUntil or 0, now + report.blockMs)
     governor.buckets.gentle = gentleBucket(1)
-  elseif report.allowance and (governor.blockedUntil or 0) < now then
+  elseif (report.typical or next(report.allowance or {})) and (governor.blockedUntil or 0) < now then
     governor.buckets.gentle = nil
   end
 end
 
--- A call that will be tried again says nothing yet of the model's health.
+-- A turn's tries count as one call, which says nothing of the model's health until it has a reply or no try left.
 local function noteReport(batch, run, ticket, report)
-  local name = 'the model ' .. ticket.model
+  local name = modelName(ticket)
   if report.typical then
-    batch.coldUntil = nil
+    batch.coldUntil, run.turnNumber = nil, nil
     noteSuccess(run, name, ticket.grantedAt)
   end
-  if report.outage then noteFailure(run, name, ticket.grantedAt, report.outage) end
+  if report.outage then
+    noteFailure(run, { name = name, number = run.turnNumber, startedAt = ticket.grantedAt, reason = report.outage })
+  end
   if report.halt then pauseBatch(batch, 'account', report.halt) end
 end
 
-local function releaseTicket(run, report)
+function releaseTicket(run, report)
   local ticket, batch = run.ticket, batchOf(run)
   if not ticket then return end
   run.ticket = nil

@@ -4,12 +4,12 @@ local ADMIT_AT_ONCE = 1000
 
 local crowded
 -- The last fifth of Redis's memory is kept for the runs that have started. Where INFO is not allowed, none is.
-local function isCrowded()
+function isCrowded()
   if crowded == nil then crowded = memoryShare() > 0.8 end
   return crowded
 end
 
-local function admit(group)
+function admit(group)
   local backlog, started = P .. 'b:' .. group.key, P .. 's:' .. group.key
   if group.paused or group.storing then return end
   for _ = 1, math.min(ADMIT_AT_ONCE, group.cap - R('SCARD', started) + (group.idle or 0)) do
@@ -23,14 +23,14 @@ local function admit(group)
 end
 
 -- A run that waits for a person or an outside system leaves its place to the next.
-local function setIdle(run, isIdle)
+function setIdle(run, isIdle)
   local group = not run.parent and groupOf(run.group)
   if not group or (run.idle or false) == isIdle then return end
   run.idle, group.idle = isIdle or nil, (group.idle or 0) + (isIdle and 1 or -1)
   if isIdle then admit(group) end
 end
 
-local function offer(run, cap)
+function offer(run, cap)
   if not run.group then return start(run) end
   local group = record(P .. 'g:' .. run.group, 'control', { key = run.group, cap = run.cap })
   group.cap = cap or group.cap
@@ -39,11 +39,11 @@ local function offer(run, cap)
   admit(group)
 end
 
-local function pauseBatch(batch, code, message)
+function pauseBatch(batch, code, message)
   batch.paused = batch.paused or { code = code, message = message }
 end
 
-local function noteIfComplete(batch)
+function noteIfComplete(batch)
   local complete = not batch.storing and batch.succeeded + batch.failed + batch.canceled >= batch.total
   batch.finishedAt = complete and (batch.finishedAt or now) or nil
   if complete then batch.paused = nil end
@@ -61,12 +61,30 @@ local function askAgain(batch, run)
       .. 'as if for the first time.'
     R('RPUSH', P .. 'm:' .. run.id, cjson.encode({ kind = 'input', messages = { { role = 'user', content = text } } }))
   end
+  local outage = run.outage
+  local health = outage.name and batch.health[outage.name]
+  -- It failed after the resume, so it is held until some call succeeds.
+  local isHeld = health and health.down and outage.startedAt > health.since
+  if isHeld then batch.stillDown = 'Since the resume all calls to ' .. outage.name .. ' failed. The latest: ' .. outage.reason end
   reopen(run)
-  run.outage, run.failedTools, run.askedAgainAt = nil, nil, now
-  R('RPUSH', P .. 'b:' .. batch.key, run.id)
+  run.outage, run.failedTools = nil, nil
+  R('RPUSH', P .. (isHeld and 'h:' or 'b:') .. batch.key, run.id)
 end
 
-local function tally(batch, run, change)
+function releaseHeldRows(batch)
+  while R('LMOVE', P .. 'h:' .. batch.key, P .. 'b:' .. batch.key, 'LEFT', 'RIGHT') do end
+  batch.stillDown = nil
+  R('SADD', P .. 'admitting', batch.key)
+  admit(batch)
+end
+
+-- No call is left that could show the outage to be over.
+function pauseIfOnlyHeld(group)
+  if not group.stillDown or group.finishedAt or R('EXISTS', P .. 'b:' .. group.key) == 1 then return end
+  if R('SCARD', P .. 's:' .. group.key) <= (group.idle or 0) then pauseBatch(group, 'outage', group.stillDown) end
+end
+
+function tally(batch, run, change)
   if run.rev ~= batch.rev then return end
   -- A row that only the model failed, and that has since been retried, has a sound answer.
   if run.status == 'succeeded' and run.failedTools and not next(run.failedTools) then run.outage, run.failedTools = nil, nil end

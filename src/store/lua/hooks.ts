@@ -2,7 +2,7 @@
 export const hooks: string = /* lua */ `
 local HOOK_CHECK_MS, MAX_HOOK_LOSSES = 10000, 3
 
-local function addHook(run, result, losses)
+function addHook(run, result, losses)
   local options = { attempts = 15, backoff = { type = 'exponential', delay = 1000 }, removeOnComplete = true, removeOnFail = true }
   local job = addJob('finish-' .. run.agent, run, nil, cmsgpack.pack(options))
   run.hooks = run.hooks or {}
@@ -19,7 +19,7 @@ local function endHook(run, job)
 end
 
 -- Replaces the jobs that were removed from outside, or that died with too many workers.
-local function inspectHooks(run)
+function inspectHooks(run)
   local lost = {}
   for job, hook in pairs(run.hooks or {}) do
     if not jobIsAlive('finish-' .. run.agent, job) then lost[job] = hook end

@@ -1,6 +1,7 @@
 import { base, dispatch } from './base.js';
 import { budget } from './budget.js';
 import { calls } from './calls.js';
+import { clock } from './clock.js';
 import { conversations } from './conversations.js';
 import { gates } from './gates.js';
 import { governor } from './governor.js';
@@ -18,17 +19,20 @@ import { sweep } from './sweep.js';
 import { take } from './take.js';
 import { turns } from './turns.js';
 
-/**
- * Defines a part only in a script that asks for one of its operations. That keeps the rarer parts off the hot path, and
- * their names out of the 200 that Lua allows in one scope.
- */
+/** Defines a part only in a script that asks for one of its operations, which keeps the rarer ones off the hot path. */
 function onDemand(part: string): string {
   const wanted = [...part.matchAll(/^function ops\.(\w+)/gm)].map(([, op]) => `asked.${op}`);
   return `if ${wanted.join(' or ')} then${part}end\n`;
 }
 
-/** Each part uses only the shared ones before it. */
-const shared = [base, jobs, runs, groups, budget, outages, governor, calls, hooks, conversations, turns, take];
-const leaves = [gates, submit, sweep, pool, reads, overview, stats];
+/** Hides a part's locals from the parts after it. Those see the functions that it declares without `local`. */
+function scoped(part: string): string {
+  const shown = [...part.matchAll(/^function (\w+)\(/gm)].map(([, name]) => `local ${name}\n`);
+  return `${shown.join('')}do${part}end\n`;
+}
 
-export const script: string = [...shared, ...leaves.map(onDemand), dispatch].join('');
+/** Each part uses only the shared ones before it. Lua allows 200 names in one scope. */
+const shared = [clock, groups, budget, outages, governor, calls, hooks, conversations, turns, take].map(scoped);
+const leaves = [gates, submit, sweep, pool, reads, overview, stats].map(onDemand);
+
+export const script: string = [base, jobs, runs, ...shared, ...leaves, dispatch].join('');

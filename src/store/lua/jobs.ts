@@ -47,14 +47,29 @@ end
 
 local NO_OPTIONS, IN_FRONT = cmsgpack.pack({ attempts = 1 }), cmsgpack.pack({ attempts = 1, lifo = true })
 
--- No id is used twice, because BullMQ silently drops a job whose id it still knows.
+local FEW_RUNS, TURNS_LOOKED_AT = 50, 200
+local hasGroups
+
+-- Moves a new job up, to alternate with the jobs of large groups. Others of its kind keep their order, and none starves.
+local function takeTurnWithBulk(wait, id)
+  local nextUp, pivot = R('LRANGE', wait, -TURNS_LOOKED_AT, -1), nil
+  for _, other in ipairs(nextUp) do
+    if string.sub(other, 1, 1) == 'b' then pivot = other elseif other ~= id then break end
+  end
+  if pivot and R('LREM', wait, 1, id) == 1 then R('LINSERT', wait, 'BEFORE', pivot, id) end
+end
+
+-- No id is used twice, because BullMQ silently drops a job whose id it still knows. A large group's begin with "b".
 local function addJob(queue, run, call, options)
   run.jobs = run.jobs + 1
-  local id = string.format('j%d-%d', run.seq, run.jobs)
+  local isBulk = run.group and R('SCARD', P .. 's:' .. run.group) > FEW_RUNS
+  local id = string.format('%s%d-%d', isBulk and 'b' or 'j', run.seq, run.jobs)
   local keys = keysOf(queue, ' wait paused meta id completed delayed active events marker')
   local data = cjson.encode({ runId = run.id, call = call })
   R('SADD', P .. 'queues', queue)
   addStandardJob(keys, { cmsgpack.pack({ queuePrefix(queue), id, queue, nowText }), data, options or NO_OPTIONS })
+  if hasGroups == nil then hasGroups = R('EXISTS', P .. 'admitting') == 1 end
+  if hasGroups and not isBulk and not options then takeTurnWithBulk(keys[1], id) end
   return id
 end
 

@@ -126,9 +126,9 @@ function ops.readPool(args)
   local ids = R('ZRANGE', key, args.from, args.from + math.min(args.count, TURNS_AT_ONCE) - 1)
   for _, id in ipairs(ids) do
     local run = runOf(id)
-    if isPooled(run) and lacksWorstCase(run) then
+    if isPooled(run) and (mustAskAgain(run) or isOverBudget(batchOf(run))) then
       releaseTicket(run)
-      wake(run)
+      sendBack(run)
     end
     if isPooled(run) then
       local stored = R('HMGET', P .. 'r:' .. id, 'progress', 'settings')

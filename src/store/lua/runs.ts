@@ -28,6 +28,15 @@ local function agentQueue(run)
   return 'agent-' .. run.agent
 end
 
+local function pendingCall(run, index)
+  local call = run and index and index < run.calls and record(P .. 'c:' .. run.id, tostring(index))
+  return call and not call.done and call or nil
+end
+
+local function toolQueue(call)
+  return 'tool-' .. call.tool
+end
+
 local function checkAt(run, time)
   R('ZADD', P .. 'due', 'LT', time, run.id)
 end
@@ -72,7 +81,7 @@ local function startClock(run, hold)
   if not run.stoppedAt then return end
   if hold then run.holds[hold] = nil end
   if hold and next(run.holds) then return end
-  run.origin, run.stoppedAt, run.holds = run.origin + now - run.stoppedAt, nil, nil
+  run.origin, run.changedAt, run.stoppedAt, run.holds = run.origin + now - run.stoppedAt, now, nil, nil
   if run.wakeAt then checkAt(run, run.wakeAt) end
   if callerOf(run) then startClock(callerOf(run), run.id) end
 end
@@ -95,7 +104,7 @@ local function news(run, state, raw)
   local slow = run.open > 0 and run.open == run.slow or nil
   local budgeted = run.group and (groupOf(run.group) or {}).budget and true
   return object({ state = state, step = run.step, now = now, origin = origin, delegated = run.delegated, slow = slow,
-    budgeted = budgeted }, raw)
+    budgeted = budgeted, economy = run.economy }, raw)
 end
 
 local function enqueueRun(run, inFront)
@@ -187,6 +196,7 @@ local function reopen(run, fromStart)
   if R('LLEN', P .. 'm:' .. run.id) == 1 then unpin(run) end
   R('HDEL', key, 'result')
   forgetEnding(run)
+  run.turnNumber = nil
   run.exchange, run.stop, run.origin, run.stoppedAt, run.crashes = run.exchange + 1, nil, nil, nil, nil
   setStatus(run, 'queued')
 end

@@ -41,15 +41,14 @@ end
 local function resumeBatch(batch)
   batch.paused = nil
   for _, health in pairs(batch.health) do
-    if health.down then health.uses, health.since = {}, now end
+    if health.down then health.since = now end
   end
   for _, id in ipairs(R('SMEMBERS', P .. 's:' .. batch.key)) do checkTree(id) end
-  R('SADD', P .. 'admitting', batch.key)
-  admit(batch)
+  releaseHeldRows(batch)
 end
 
-local TOTALS = { 'costUsd', 'cutOffUsd', 'dearestUsd', 'unpriced', 'turns', 'toolErrors', 'inputTokens', 'outputTokens',
-  'cacheReadTokens', 'cacheWriteTokens' }
+local TOTALS = { 'costUsd', 'cutOffs', 'cutOffUsd', 'dearestUsd', 'unpriced', 'turns', 'toolErrors', 'inputTokens',
+  'outputTokens', 'cacheReadTokens', 'cacheWriteTokens' }
 
 -- Starts a new revision of a batch's list of rows. Nothing is admitted until it is sealed.
 function ops.beginBatch(args, payload)
@@ -71,8 +70,7 @@ function ops.beginBatch(args, payload)
   batch.total, batch.succeeded, batch.failed, batch.canceled, batch.causes = 0, 0, 0, 0, {}
   keepBatch(batch)
   R('HSET', key, 'columns', payload())
-  drop(P .. 'b:' .. args.key)
-  drop(P .. 'rows:' .. args.key)
+  for _, kind in ipairs({ 'b:', 'h:', 'rows:' }) do drop(P .. kind .. args.key) end
   return batch
 end
 
@@ -83,7 +81,10 @@ function ops.addRows(args, payload)
   if isCrowded() then return { state = 'crowded' } end
   for _, row in ipairs(args.rows) do
     local input, settings, context = payload(), payload(), payload()
-    local run = runOf(row.id) or createRun({ id = row.id, agent = batch.agent, group = batch.key }, input, settings, context)
+    local run = runOf(row.id)
+    -- Its columns may be spelled otherwise now.
+    if run and context ~= '' then R('HSET', P .. 'r:' .. run.id, 'context', context) end
+    run = run or createRun({ id = row.id, agent = batch.agent, group = batch.key }, input, settings, context)
     if run.rev ~= batch.rev then
       run.rev, run.rowId, batch.total = batch.rev, row.rowId, batch.total + 1
       R('RPUSH', P .. 'rows:' .. batch.key, run.id)

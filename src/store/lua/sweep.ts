@@ -95,7 +95,10 @@ end
 local function admitBacklogs()
   for _, key in ipairs(R('SRANDMEMBER', P .. 'admitting', SWEEP_AT_ONCE)) do
     local group = groupOf(key)
-    if group then admit(group) end
+    if group then
+      admit(group)
+      pauseIfOnlyHeld(group)
+    end
     if R('EXISTS', P .. 'b:' .. key, P .. 's:' .. key) == 0 then
       R('SREM', P .. 'admitting', key)
       if group and not group.rev then drop(P .. 'g:' .. key) end
@@ -120,8 +123,8 @@ local function expireBatch(key)
   groupOf(key).expiring = true
   for _, id in ipairs(ids) do deleteRun(runOf(id)) end
   if #ids == SWEEP_AT_ONCE then return end
-  for name in pairs(groupOf(key).health) do drop(suspectsKey(groupOf(key), name)) end
-  for _, kind in ipairs({ 'g:', 'b:', 's:', 'rows:' }) do drop(P .. kind .. key) end
+  for name in pairs(groupOf(key).health) do drop(failuresKey(groupOf(key), name)) end
+  for _, kind in ipairs({ 'g:', 'b:', 'h:', 's:', 'rows:' }) do drop(P .. kind .. key) end
   R('ZREM', P .. 'batches', key)
   R('ZREM', P .. 'batchExpiry', key)
 end

@@ -2,23 +2,6 @@
 export const take: string = /* lua */ `
 local MAX_TAKEN_BYTES = 8000000
 
--- Every worker sweeps several times a second, so a pause in the sweeps means that none of them could write.
-local OUTAGE_MS, MAX_SPARED = 1000, 3
-
-local function pulse()
-  local sweeps = record(P .. 'pulse', 'sweeps', { at = now })
-  if now - sweeps.at > OUTAGE_MS then sweeps.at, sweeps.outageEndedAt = now, now end
-  return sweeps
-end
-
--- Time that ran out in an outage says nothing of a run's or a call's holder, so it is given more. Only a few times,
--- because a fleet that is always too busy to sweep must still get over a death.
-local function spare(held, withinMs)
-  if now - (pulse().outageEndedAt or 0) >= withinMs or (held.spared or 0) >= MAX_SPARED then return false end
-  held.spared = (held.spared or 0) + 1
-  return true
-end
-
 -- Gives the work, or true if the job has gone back to its holder.
 local function workFor(args, job, data)
   local run = runOf(data.runId)

@@ -3,8 +3,9 @@ export const turns: string = /* lua */ `
 -- A tool that kills its process takes the runs in that process with it, so a run is allowed more than a call.
 local SUSPECT_RUN_CRASHES, FATAL_RUN_CRASHES = 5, 8
 
-local function acquire(run, args, job)
+function acquire(run, args, job)
   if run.owner ~= args.token then
+    excuseWait(run)
     if run.owner then
       notify(run.owner, run.id, 'lost')
       run.owner, run.crashes = nil, (run.crashes or 0) + 1
@@ -67,6 +68,8 @@ local function finish(run, ending, payload)
   local call = pendingCall(parent, run.call)
   if call and call.child == run.id then
     recordOutcome(parent, run.call, call, payload())
+    if not ending.error then noteSuccess(parent, call.tool, call.startedAt) end
+    if ending.status == 'failed' then noteCallFailure(parent, call, ending.error.message) end
     wakeIfAnswered(parent)
   end
   run.call = nil
@@ -102,7 +105,7 @@ local function addSpending(run, spent)
   local batch, above = batchOf(run), callerOf(run)
   while above do
     above.delegated = above.delegated or {}
-    for name, amount in pairs(spent) do above.delegated[name] = (above.delegated[name] or 0) + amount end
+    addToAccount(above.delegated, spent)
     above = callerOf(above)
   end
   if batch then chargeBatch(batch, run.ticket and run.ticket.generation, spent) end
@@ -154,7 +157,7 @@ function ops.commit(args, payload)
 end
 
 -- These go ahead when Redis is full: a cancel must always work, and only a run that has ended can give up its room.
-local function endsRun(op, args)
+function endsRun(op, args)
   return op == 'seize' or op == 'delete' or op == 'commit' and (args.finish or (runOf(args.id) or {}).stop)
 end
 
@@ -162,6 +165,7 @@ end
 function ops.park(args)
   local run = runOf(args.id)
   if not run or run.owner ~= args.token then return lost(args) end
+  if args.deadline then excuseAtDeadline(run, args.deadline) end
   local isReady = mayCall(run) or run.calls > 0 and run.open == 0 or args.wakeAt and args.wakeAt <= now and not run.stoppedAt
     or args.waiting and args.waiting.code == 'rate_limit' and not run.ticket
   if not args.handBack and (isReady or args.keep) then return news(run, 'ready') end

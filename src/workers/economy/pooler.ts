@@ -28,7 +28,7 @@ export const MAX_TURNS = 10_000;
 const MAX_BYTES = 32_000_000;
 const MAX_REST_MS = 300_000;
 const NO_BATCHES =
-  "The config's anthropic client has no Message Batches. Run the batch again with --reuse and without --economy.";
+  "The config's anthropic client has no Message Batches. Run the batch again with --reuse and --no-economy.";
 
 /** Turns that can share a Message Batch, by run. */
 interface Load {
