@@ -90,6 +90,8 @@ function conflict(id: string, what: string, firstChoice = ''): TurnmillError {
   return new TurnmillError('conflict', `Batch ${id} ${what}. Nothing was started. ${firstChoice}${choices}`);
 }
 
+const defaultCap = (economy: boolean): number => (economy ? ECONOMY_ROWS_AT_ONCE : ROWS_AT_ONCE);
+
 /** Settles what becomes of a batch that exists. It is never reused, and never paid for again, without a word. */
 function fieldsFor(
   id: string,
@@ -102,7 +104,7 @@ function fieldsFor(
   // What was set before holds until it is set again.
   const earlier = options.fresh ? undefined : old;
   const economy = options.economy ?? earlier?.economy ?? false;
-  const earlierCap = earlier?.economy === economy ? earlier.cap : undefined;
+  const earlierCap = earlier && earlier.cap !== defaultCap(earlier.economy) ? earlier.cap : undefined;
   const fields: BatchFields = {
     agent: agent.name,
     agentHash: agent.hash,
@@ -110,7 +112,7 @@ function fieldsFor(
     template: digest(source.template ?? ''),
     model: agent.model,
     generation: (old?.generation ?? 0) + (options.fresh ? 1 : 0),
-    cap: options.concurrency ?? earlierCap ?? (economy ? ECONOMY_ROWS_AT_ONCE : ROWS_AT_ONCE),
+    cap: options.concurrency ?? earlierCap ?? defaultCap(economy),
     keepMs: agent.keepMs,
     economy,
     trial: source.trial ?? false,

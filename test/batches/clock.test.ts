@@ -81,3 +81,23 @@ test.each([
 
   expect(parseLines(project.read('out.jsonl')).map(textOf)).toEqual(found(4));
 });
+
+test("a row does not time out while a killed worker's lock lasts", async () => {
+  const model = await startModel(script);
+  const tools = `tool('lookup', () => (effect('started'), existsSync('back') ? 'Found.' : sleep(60_000)), { idempotent: true })`;
+  const config = configText({ tools, agent: `timeoutMs: ${timeoutMs}` }).replace(
+    'recoveryMs: 3000',
+    'recoveryMs: 10_000',
+  );
+  const project = createProject({ model, files: { 'turnmill.config.ts': config, 'in.jsonl': jsonl(prompts(2)) } });
+  const [, doomed] = await Promise.all([project.worker(['--coordinator']), project.worker(['--tools', 'lookup'])]);
+  const command = project.start(['batch', 'in.jsonl', '--out', 'out.jsonl']);
+  await until(() => expect(project.effects()).toHaveLength(2));
+
+  await doomed.kill();
+  project.write('back', '');
+  await project.worker(['--tools', 'lookup']);
+  await command.ended;
+
+  expect(parseLines(project.read('out.jsonl')).map(textOf)).toEqual(found(2));
+});

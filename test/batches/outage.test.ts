@@ -93,6 +93,38 @@ test('the first failures of an outage count, though older calls succeeded after 
   expect(await textsOf(batch)).toEqual(allFound(75));
 });
 
+test('an outage reaches back past calls that still hang', async () => {
+  const resumed = gate();
+  let [calls, isDown] = [0, true];
+  const lookup = tool('lookup', async () => {
+    const call = ++calls;
+    if (call <= 5 || !isDown) return 'Found.';
+    if (call > 15 && call <= 20) await resumed.opened;
+    throw new Error('ECONNREFUSED');
+  });
+  const { mill } = await startFleet({ script: lookUp, agent: { tools: [lookup] } });
+  const batch = await mill.submitBatch('agent', prompts(60), { concurrency: 6 });
+  expect(await batch.wait()).toMatchObject({ paused: { code: 'outage' } });
+  isDown = false;
+  await batch.resume();
+  resumed.open();
+  expect(await textsOf(batch)).toEqual(allFound(60));
+});
+
+test('a sub-agent that runs out of turns has answered', async () => {
+  const helper = defineAgent({
+    name: 'helper',
+    description: 'Loops.',
+    model: MODEL,
+    tools: [tool('again', () => '')],
+    maxTurns: 1,
+  });
+  const script = ({ prompt, results }) =>
+    prompt === 'Look' ? toolUse('again', {}) : results.length > 0 ? 'Found.' : toolUse('helper', { task: 'Look' });
+  const { mill } = await startFleet({ script, agent: { tools: [helper] } });
+  expect(await textsOf(await mill.submitBatch('agent', prompts(30)))).toEqual(allFound(30));
+});
+
 test('a failure from before the tool last worked is no part of a later outage', async () => {
   let calls = 0;
   const lookup = tool('lookup', () => {

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { defineAgent } from '../../src/index.js';
 import { fault } from '../../src/testing/index.js';
-import { addWorker, MODEL, startModel, tool, until } from '../support/fleet.js';
+import { addWorker, MODEL, rawRedis, startModel, tool, until } from '../support/fleet.js';
 import {
   answersTo,
   expectNothingLeft,
@@ -125,15 +125,13 @@ test('a Message Batch whose runs are all canceled is canceled, and what it had c
 test.each([undefined, 100])(
   'a new budget holds for turns that are pooled and not yet sent: after %s',
   async (maxCostUsd) => {
-    let isBusy = true;
     let refusals = 0;
-    const beforeCreate = () => (isBusy && ++refusals ? fault.rateLimited() : undefined);
+    const beforeCreate = (requests) => (requests.length > 2 && ++refusals ? fault.rateLimited() : undefined);
     const agent = { maxTokens: 1000 };
     const { model, submit } = await startEconomy({ script: ['word'.repeat(1000)], agent, batches: { beforeCreate } });
     const batch = await submit(prompts(5), { maxCostUsd });
     await until(() => expect(refusals).toBeGreaterThan(0));
     await batch.resume({ maxCostUsd: 0.015 });
-    isBusy = false;
 
     expect(await batch.wait()).toMatchObject({ succeeded: 2, paused: { code: 'budget' } });
     expect(halfPrice(model.stats)).toBeLessThan(0.015);
@@ -169,6 +167,19 @@ test.each([
     });
   },
 );
+
+test('a batch that leaves the lane does not wait out a refusal, and keeps the concurrency that it was given', async () => {
+  let refusals = 0;
+  const beforeCreate = () => ++refusals && fault.rateLimited({ retryAfterMs: 600_000 });
+  const { config, submit } = await startEconomy({ script: ['Done'], batches: { beforeCreate } });
+  await submit(prompts(3), { id: 'b', concurrency: 2 });
+  const control = async () => JSON.parse(await redis.hget(`turnmill:{${config.namespace}}:g:batch:b`, 'control'));
+  const redis = rawRedis();
+  await until(async () => expect((await control()).pooling?.refusals).toBe(1));
+
+  expect(await textsOf(await submit(prompts(3), { id: 'b', economy: false }))).toEqual(Array(3).fill('Done'));
+  expect([refusals, (await control()).cap]).toEqual([1, 2]);
+});
 
 test("a canceled row's share of the budget is held until its Message Batch has ended", async () => {
   const canceled = gate();

@@ -105,6 +105,14 @@ local function sendNotices()
   for inbox, lines in pairs(notices) do R('PUBLISH', P .. 'inbox:' .. inbox, table.concat(lines, '\\n')) end
 end
 
+local listening = {}
+
+local function isListening(token)
+  local inbox = string.match(token, '^[^:]+')
+  if listening[inbox] == nil then listening[inbox] = R('PUBLISH', P .. 'inbox:' .. inbox, '') > 0 end
+  return listening[inbox]
+end
+
 local MAX_NOTICE_BYTES = 65536
 
 -- A JSON object of the fields of "own", which must have one, and of "raw", whose values are JSON already.

@@ -143,7 +143,7 @@ end
 function claimCall(run, index, call, args, job)
   local work = { runId = run.id, seq = run.seq, createdAt = run.createdAt, index = index, job = job, tries = call.tries }
   if call.token ~= args.token then
-    excuseWait(run)
+    excuseWait(run, args.token)
     -- When a deploy has changed the flag, the stricter one holds.
     call.safe = call.safe and args.tool.safe
     if call.token then

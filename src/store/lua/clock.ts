@@ -5,25 +5,32 @@
 export const clock: string = /* lua */ `
 local SHORTEST_EXCUSED_MS = 1000
 
-local function lastWorkedFor(run)
-  local isOwned = run.owner and run.job and holdsJob(agentQueue(run), run.job, run.owner)
+-- A killed process's lock outlives it by seconds, and its subscription does not. That is evidence only where the asker's
+-- own can be seen: behind a proxy none can.
+local function isAtWork(queue, job, holder, asker)
+  return holdsJob(queue, job, holder) and (not asker or isListening(holder) or not isListening(asker))
+end
+
+local function lastWorkedFor(run, asker)
+  local isOwned = run.owner and run.job and isAtWork(agentQueue(run), run.job, run.owner, asker)
   if isOwned and run.open == 0 then return now end
   local latest = run.changedAt
   for index = 0, run.calls - 1 do
     local call = pendingCall(run, index)
-    if call and call.child then latest = math.max(latest, lastWorkedFor(runOf(call.child))) end
-    local isRunning = call and call.token and (call.job and holdsJob(toolQueue(call), call.job, call.token) or not call.job and isOwned)
+    if call and call.child then latest = math.max(latest, lastWorkedFor(runOf(call.child), asker)) end
+    local isRunning = call and call.token
+      and (call.job and isAtWork(toolQueue(call), call.job, call.token, asker) or not call.job and isOwned)
     if isRunning or call and call.gate == 'outside' then return now end
   end
   return latest
 end
 
 -- For whoever takes up a row or one of its calls.
-function excuseWait(run)
+function excuseWait(run, asker)
   if not run.origin or now - (run.changedAt or now) < SHORTEST_EXCUSED_MS or not batchOf(run) then return end
   local caller = callerOf(run)
-  if caller then excuseWait(caller) end
-  local since = lastWorkedFor(run)
+  if caller then excuseWait(caller, asker) end
+  local since = lastWorkedFor(run, asker)
   if since < now then run.origin, run.changedAt = run.origin + math.max(0, (run.stoppedAt or now) - since), now end
 end
 
@@ -55,6 +62,6 @@ function excuseAtDeadline(run, deadline)
   if gap and deadline <= gap.endedAt and deadline >= gap.endedAt - gap.ms then
     run.origin, run.changedAt = run.origin + gap.ms, now
   end
-  excuseWait(run)
+  excuseWait(run, run.owner)
 end
 `;

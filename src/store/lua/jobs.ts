@@ -62,7 +62,8 @@ end
 -- No id is used twice, because BullMQ silently drops a job whose id it still knows. A large group's begin with "b".
 local function addJob(queue, run, call, options)
   run.jobs = run.jobs + 1
-  local isBulk = run.group and R('SCARD', P .. 's:' .. run.group) > FEW_RUNS
+  -- The first runs of a large batch are admitted while few have started.
+  local isBulk = run.group and R('SCARD', P .. 's:' .. run.group) + (call and 0 or R('LLEN', P .. 'b:' .. run.group)) > FEW_RUNS
   local id = string.format('%s%d-%d', isBulk and 'b' or 'j', run.seq, run.jobs)
   local keys = keysOf(queue, ' wait paused meta id completed delayed active events marker')
   local data = cjson.encode({ runId = run.id, call = call })

@@ -45,12 +45,14 @@ local function distrust(batch, run, outage)
   if hasEnded then tally(batch, run, 1) end
 end
 
--- An outage reaches back while its failures follow each other closely, and takes in all that have come since.
-local function distrustSince(batch, key, first)
+-- An outage reaches back while its failures follow each other closely, or no later call has succeeded. It takes in all
+-- that have come since.
+local function distrustSince(batch, key, first, workedAt)
   local failures, beganAt = failuresBetween(key, '-inf', '+inf'), now
   for index = #failures, 1, -1 do
     local failure = failures[index]
-    if failure.number == 0 or first - failure.number > SUCCESSIVE_CALLS - OUTAGE_FAILURES + 1 then break end
+    local isFar = first - failure.number > SUCCESSIVE_CALLS - OUTAGE_FAILURES + 1
+    if failure.number == 0 or isFar and failure.startedAt <= workedAt then break end
     first, beganAt = math.min(first, failure.number), math.min(beganAt, failure.startedAt)
   end
   for _, failure in ipairs(failures) do
@@ -61,6 +63,7 @@ end
 function noteSuccess(run, name, startedAt)
   local batch = batchOf(run)
   local health = batch and batch.health[name]
+  if health then health.workedAt = math.max(health.workedAt or 0, startedAt) end
   if not health or not health.down or startedAt <= health.since then return end
   batch.health[name] = { since = now }
   releaseHeldRows(batch)
@@ -87,7 +90,7 @@ function noteFailure(run, failure)
   local counts = OUTAGE_FAILURES .. ' of ' .. span .. ' successive calls to ' .. name .. ' failed'
   pauseBatch(batch, 'outage', counts .. '. The latest: ' .. failure.reason)
   batch.health[name] = { since = now, down = true }
-  distrustSince(batch, key, first)
+  distrustSince(batch, key, first, health.workedAt or 0)
   drop(key)
 end
 `;

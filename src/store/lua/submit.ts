@@ -65,6 +65,8 @@ function ops.beginBatch(args, payload)
     for _, name in ipairs(TOTALS) do batch[name] = 0 end
     batch.budget = nil
   end
+  -- Its pooled turns are not to wait out a refusal before they change lanes.
+  if batch.economy ~= args.fields.economy then batch.pooling = nil end
   for name, value in pairs(args.fields) do batch[name] = value end
   batch.rev, batch.storing, batch.finishedAt = args.rev + 1, args.token, nil
   batch.total, batch.succeeded, batch.failed, batch.canceled, batch.causes = 0, 0, 0, 0, {}

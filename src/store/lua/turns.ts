@@ -5,7 +5,7 @@ local SUSPECT_RUN_CRASHES, FATAL_RUN_CRASHES = 5, 8
 
 function acquire(run, args, job)
   if run.owner ~= args.token then
-    excuseWait(run)
+    excuseWait(run, args.token)
     if run.owner then
       notify(run.owner, run.id, 'lost')
       run.owner, run.crashes = nil, (run.crashes or 0) + 1
@@ -59,6 +59,8 @@ local function closeTurn(run, wholeResults)
   startClock(run)
 end
 
+-- A sub-agent's other failures are answers, as a ToolError is.
+local SIGNS_OF_OUTAGE = { model_error = true, timeout = true, worker_crashed = true }
 local SHED_ON_FINISH, hasShed = 32, false
 
 -- Payloads: the result, and for a sub-agent what its parent is told.
@@ -68,8 +70,11 @@ local function finish(run, ending, payload)
   local call = pendingCall(parent, run.call)
   if call and call.child == run.id then
     recordOutcome(parent, run.call, call, payload())
-    if not ending.error then noteSuccess(parent, call.tool, call.startedAt) end
-    if ending.status == 'failed' then noteCallFailure(parent, call, ending.error.message) end
+    if ending.error and SIGNS_OF_OUTAGE[ending.error.code] then
+      noteCallFailure(parent, call, ending.error.message)
+    elseif ending.status ~= 'canceled' then
+      noteSuccess(parent, call.tool, call.startedAt)
+    end
     wakeIfAnswered(parent)
   end
   run.call = nil
