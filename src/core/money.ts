@@ -1,4 +1,4 @@
-import type { Usage } from './result.js';
+import { promptTokens, type Usage } from './result.js';
 
 /** Dollars for a million tokens. */
 export interface Price {
@@ -51,8 +51,7 @@ export interface Billed extends Usage {
 }
 
 export function costOf(billed: Billed, price: Price, economy: boolean, service: Service = {}): number {
-  const promptTokens = billed.inputTokens + billed.cacheReadTokens + billed.cacheWriteTokens;
-  const factor = price.longPrompt && promptTokens > price.longPrompt.aboveTokens ? price.longPrompt.factor : 1;
+  const factor = price.longPrompt && promptTokens(billed) > price.longPrompt.aboveTokens ? price.longPrompt.factor : 1;
   const perMillion =
     billed.inputTokens * price.input +
     billed.outputTokens * price.output +

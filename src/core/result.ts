@@ -58,6 +58,15 @@ export function addUsage(a: Usage, b: Usage, sign: 1 | -1 = 1): Usage {
   };
 }
 
+export function promptTokens(usage: Usage): number {
+  return usage.inputTokens + usage.cacheReadTokens + usage.cacheWriteTokens;
+}
+
+export function cacheHitRate(usage: Usage): number | null {
+  const tokens = promptTokens(usage);
+  return tokens > 0 ? usage.cacheReadTokens / tokens : null;
+}
+
 export function isFinal(status: RunStatus): status is FinalStatus {
   return status === 'succeeded' || status === 'failed' || status === 'canceled';
 }

@@ -1,5 +1,5 @@
 import { roundUsd } from '../core/money.js';
-import type { Usage } from '../core/result.js';
+import { cacheHitRate, type Usage } from '../core/result.js';
 import type { Waiting } from '../core/run.js';
 import type { StoredBatch } from '../store/operations.js';
 import { type BatchPause, batchIdOf } from '../store/records.js';
@@ -65,7 +65,6 @@ export function statusOf(stored: StoredBatch): BatchStatus {
   const { control } = stored;
   const { agent, total, succeeded, failed, canceled, turns, toolErrors, economy } = control;
   const { inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens } = control;
-  const promptTokens = inputTokens + cacheReadTokens + cacheWriteTokens;
   const causes = Object.entries(control.causes).map(([code, { count, example }]) => ({ code, count, example }));
   return {
     id: batchIdOf(control.key) as string,
@@ -84,7 +83,7 @@ export function statusOf(stored: StoredBatch): BatchStatus {
     turns,
     toolErrors,
     usage: { inputTokens, outputTokens, cacheReadTokens, cacheWriteTokens },
-    cacheHitRate: promptTokens > 0 ? cacheReadTokens / promptTokens : null,
+    cacheHitRate: cacheHitRate(control),
     costUsd: control.unpriced > 0 ? null : roundUsd(control.costUsd),
     maxCostUsd: control.budget ?? null,
     economy,

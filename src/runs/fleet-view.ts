@@ -1,6 +1,6 @@
 import { roundUsd } from '../core/money.js';
 import type { Dimension } from '../core/pacing.js';
-import type { Usage } from '../core/result.js';
+import { cacheHitRate, type Usage } from '../core/result.js';
 import type { StoredGovernor, StoredQueue, Survey } from '../store/fleet-operations.js';
 import { agentQueue, listOf, toolQueue } from '../store/records.js';
 import { type CountName, Counts, quantileOf } from '../telemetry/counts.js';
@@ -75,8 +75,6 @@ export function overviewOf(survey: Survey, { stepMinutes, steps }: Window, lates
   const { now, governors } = survey;
   const sum = Counts.sum(steps);
   const totals = activityIn(sum);
-  const { inputTokens, cacheReadTokens, cacheWriteTokens } = totals.usage;
-  const promptTokens = inputTokens + cacheReadTokens + cacheWriteTokens;
   const stepMs = stepMinutes * MINUTE_MS;
   const first = Math.floor(now / stepMs) - steps.length + 1;
   const models = new Set([...governors.map(({ model }) => model), ...sum.subjects('requests')]);
@@ -88,7 +86,7 @@ export function overviewOf(survey: Survey, { stepMinutes, steps }: Window, lates
       ...activityIn(counts),
     })),
     totals,
-    cacheHitRate: promptTokens > 0 ? cacheReadTokens / promptTokens : null,
+    cacheHitRate: cacheHitRate(totals.usage),
     models: [...models].sort().map((model) => {
       const governor = governors.find((each) => each.model === model);
       const { blockedUntil = 0, waiting = 0 } = governor ?? {};

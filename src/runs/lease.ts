@@ -5,7 +5,7 @@ import { deadlineOf } from '../core/next.js';
 import type { CallReport } from '../core/pacing.js';
 import { type Progress, type Run, type Totals, totalsSince, type Waiting } from '../core/run.js';
 import type { NoticeKind } from '../store/inbox.js';
-import { batchIdOf, billOf, type Spending } from '../store/records.js';
+import { batchIdOf, billOf, type Spending, spendingOf } from '../store/records.js';
 import type { Store } from '../store/store.js';
 import type { Commit, Holder, News, RunWork } from '../store/work.js';
 import { activeTrace } from '../telemetry/spans.js';
@@ -20,7 +20,7 @@ function spentBetween(before: Totals, after: Totals): Spending | undefined {
   const { usage, costUsd, ...counts } = totalsSince(before, after);
   const cutOffs = (after.cutOffs ?? 0) - (before.cutOffs ?? 0);
   const cutOff = cutOffs > 0 && { cutOffs, cutOffUsd: (after.cutOffUsd ?? 0) - (before.cutOffUsd ?? 0) };
-  return { ...counts, ...usage, ...cutOff, ...(costUsd === null ? { unpriced: 1 } : { costUsd }) };
+  return { ...counts, ...cutOff, ...spendingOf({ usage, costUsd }) };
 }
 
 /**
@@ -81,8 +81,8 @@ export class Lease {
   }
 
   async checkDeadline(): Promise<void> {
-    const news = await this.store.call('park', { ...this.holder, keep: true, deadline: deadlineOf(this.run) });
-    if (!('step' in news)) return this.end();
+    const news = await this.confirm(deadlineOf(this.run));
+    if (!news) return;
     this.run = { ...this.run, origin: news.origin };
     const deadline = deadlineOf(this.run) ?? 0;
     if (deadline <= this.now()) this.checkedDeadline = deadline;
@@ -165,12 +165,14 @@ export class Lease {
     return this.run.progress !== this.saved.progress || this.report !== undefined;
   }
 
-  /** Asks whether the run is still held. */
-  private async confirm(): Promise<void> {
+  /** Asks whether the run is still held, and gives its news if it is. */
+  private async confirm(deadline?: number): Promise<News | undefined> {
     this.doubted = false;
-    if ('step' in (await this.store.call('park', { ...this.holder, keep: true }))) return;
+    const news = await this.store.call('park', { ...this.holder, keep: true, deadline });
+    if ('step' in news) return news;
     this.end();
     this.onLost?.();
+    return undefined;
   }
 
   private async hold(until: number | undefined): Promise<void> {

@@ -23,7 +23,7 @@ export interface RunFacts {
   now: number;
   coordinated?: boolean;
   pending?: { index: number; control: CallControl; queue?: { served: boolean; paused?: string }; child?: RunFacts }[];
-  group?: Pick<BatchControl, 'paused' | 'storing'>;
+  group?: Pick<BatchControl, 'paused'>;
   blockedUntil?: number;
   /** Its batch's budget has no room for its next call at present. */
   overBudget?: boolean;

@@ -142,6 +142,10 @@ export interface WorkerRecord {
   declared: string[];
 }
 
+export function spendingOf({ usage, costUsd }: Bill): Omit<Spending, 'turns' | 'toolErrors'> {
+  return { ...usage, ...(costUsd === null ? { unpriced: 1 } : { costUsd }) };
+}
+
 export function billOf(spending: Spending | undefined): Bill | undefined {
   if (!spending) return undefined;
   const {

@@ -45,7 +45,7 @@ async function freezeFirstWorker(batchesFor) {
   const project = createProject({ model, files });
   const first = await project.worker();
   const batch = await (await addClient(project.client)).submitBatch('agent', ROWS, { economy: true });
-  await frozen.passed;
+  await frozen.opened;
   await project.worker();
   expect(await textsOf(batch)).toEqual(answersTo(ROWS));
   first.child.kill('SIGCONT');
@@ -63,7 +63,7 @@ test('a coordinator that is frozen after its create is overtaken, and does no ha
 test('a Message Batch that is created after its turns have moved on is canceled', async () => {
   const arrival = gate();
   const { model, batches } = await freezeFirstWorker((freeze) => ({
-    beforeCreate: () => (freeze() ? arrival.passed : undefined),
+    beforeCreate: () => (freeze() ? arrival.opened : undefined),
   }));
   batches.delayMs = 60_000;
   arrival.open();

@@ -36,7 +36,7 @@ test('after a 500 the turns are sent again, but only when no candidate can be th
   const foreign = gate();
   let creates = 0;
   const { model, config, submit } = await startEconomy({
-    script: ({ prompt }) => (prompt === 'foreign' ? foreign.passed.then(() => 'Theirs') : 'Done'),
+    script: ({ prompt }) => (prompt === 'foreign' ? foreign.opened.then(() => 'Theirs') : 'Done'),
     batches: {
       beforeCreate: () => (creates++ === 0 ? createForeign(model, 2).then(() => fault.error(500)) : undefined),
     },

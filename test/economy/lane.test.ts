@@ -93,12 +93,12 @@ test("a paused batch's pooled turns are not sent until it is resumed", async () 
   const paused = gate();
   const held = async (url, init) => {
     listing.open();
-    await paused.passed;
+    await paused.opened;
     return fetch(url, init);
   };
   const { model, submit } = await startEconomy({ script: ['Done'], config: { anthropic: { fetch: held } } });
   const batch = await submit(prompts(2));
-  await listing.passed;
+  await listing.opened;
   await batch.pause();
   paused.open();
 
@@ -110,7 +110,7 @@ test("a paused batch's pooled turns are not sent until it is resumed", async () 
 
 test('a Message Batch whose runs are all canceled is canceled, and what it had cost is counted', async () => {
   const canceled = gate();
-  const { model, config, submit } = await startEconomy({ script: () => canceled.passed.then(() => 'Paid for') });
+  const { model, config, submit } = await startEconomy({ script: () => canceled.opened.then(() => 'Paid for') });
   const batch = await submit(prompts(3));
   await until(() => expect(model.batches).toHaveLength(1));
   await batch.cancel();
@@ -149,7 +149,7 @@ test.each([
     let calls = 0;
     const echo = tool('echo', ({ prompt }) => {
       calls++;
-      return resumed.passed.then(() => prompt);
+      return resumed.opened.then(() => prompt);
     });
     const { model, submit } = await startEconomy({ agent: { tools: [echo] } });
     await submit(prompts(4), { id: 'b', economy: first });
@@ -183,7 +183,7 @@ test('a batch that leaves the lane does not wait out a refusal, and keeps the co
 
 test("a canceled row's share of the budget is held until its Message Batch has ended", async () => {
   const canceled = gate();
-  const script = () => canceled.passed.then(() => 'word'.repeat(1000));
+  const script = () => canceled.opened.then(() => 'word'.repeat(1000));
   const { model, mill, config, submit } = await startEconomy({ script, agent: { maxTokens: 1000 } });
   const batch = await submit(prompts(4), { maxCostUsd: 0.015, concurrency: 2 });
   await until(() => expect(model.batches).toHaveLength(1));
@@ -203,7 +203,7 @@ test("a canceled row's share of the budget is held until its Message Batch has e
 test('a result does not reach a run that was canceled and retried meanwhile', async () => {
   const retried = gate();
   const { model, mill, config, submit } = await startEconomy({
-    script: ({ attempt }) => retried.passed.then(() => `Attempt ${attempt}`),
+    script: ({ attempt }) => retried.opened.then(() => `Attempt ${attempt}`),
   });
   const batch = await submit(prompts(2));
   await until(() => expect(model.batches).toHaveLength(1));

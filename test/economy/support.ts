@@ -1,6 +1,9 @@
 import { expect } from 'vitest';
 import { toolUse } from '../../src/testing/index.js';
+import { resultsOf } from '../batches/support.js';
 import { rawRedis, startFleet, tool, until } from '../support/fleet.js';
+
+export { gate, resultsOf } from '../batches/support.js';
 
 export const prompts = (count) => Array.from({ length: count }, (_, index) => `p${index}`);
 
@@ -21,28 +24,12 @@ export async function startEconomy({ script = echoScript, batches = {}, agent = 
   return { ...fleet, submit };
 }
 
-export async function resultsOf(batch) {
-  await batch.wait();
-  const results = [];
-  for await (const result of batch.results()) results.push(result);
-  return results;
-}
-
 export const textsOf = async (batch) => (await resultsOf(batch)).map(({ text, error }) => error?.message ?? text);
 
 export async function expectNothingLeft({ namespace }) {
   const redis = rawRedis();
   const keys = (name) => redis.keys(`turnmill:{${namespace}}:${name}*`);
   await until(async () => expect([...(await keys('pool')), ...(await keys('shipment'))]).toEqual([]));
-}
-
-/** Holds up whatever awaits `passed`, until it is opened. */
-export function gate() {
-  let open = () => {};
-  const passed = new Promise((resolve) => {
-    open = resolve;
-  });
-  return { open, passed };
 }
 
 /** The stored record of the only Message Batch under way. */

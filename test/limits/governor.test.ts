@@ -1,18 +1,11 @@
 import { expect, test } from 'vitest';
 import { fault, toolUse } from '../../src/testing/index.js';
+import { gate } from '../batches/support.js';
 import { addWorker, MODEL, rawRedis, startFleet, tool, until } from '../support/fleet.js';
 
 const prompts = (count, label = 'Row') => Array.from({ length: count }, (_, row) => `${label} ${row}`);
 const firstPrompt = (request) => request.body.messages[0].content;
 const LONG_SYSTEM = 'Follow the handbook. '.repeat(400);
-
-function gate() {
-  let open = () => {};
-  const opened = new Promise<void>((resolve) => {
-    open = resolve;
-  });
-  return { open, opened };
-}
 
 test.each([
   ['requests', { requestsPerMinute: 2400 }, 'Row'],

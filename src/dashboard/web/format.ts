@@ -1,5 +1,3 @@
-import type { Usage } from '../../core/result.js';
-
 type Maybe = number | null | undefined;
 const orDash =
   (format: (value: number) => string) =>
@@ -45,9 +43,6 @@ export function elapsed({ createdAt, finishedAt }: { createdAt: string; finished
 }
 
 export const plural = (amount: number, noun: string): string => `${count(amount)} ${noun}${amount === 1 ? '' : 's'}`;
-
-export const promptTokens = (usage: Usage): number =>
-  usage.inputTokens + usage.cacheReadTokens + usage.cacheWriteTokens;
 
 /** Short values stay on one line. */
 export function json(value: unknown): string {

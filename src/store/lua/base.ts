@@ -95,8 +95,12 @@ end
 -- A token is "<inbox>:<number>", and each process listens on its own inbox. Notices are hints: one may be lost.
 local notices = {}
 
+local function inboxOf(token)
+  return string.match(token, '^[^:]+')
+end
+
 local function notify(token, topic, kind, body)
-  local inbox = string.match(token, '^[^:]+')
+  local inbox = inboxOf(token)
   notices[inbox] = notices[inbox] or {}
   table.insert(notices[inbox], token .. '\\t' .. topic .. '\\t' .. kind .. '\\t' .. (body or ''))
 end
@@ -108,7 +112,7 @@ end
 local listening = {}
 
 local function isListening(token)
-  local inbox = string.match(token, '^[^:]+')
+  local inbox = inboxOf(token)
   if listening[inbox] == nil then listening[inbox] = R('PUBLISH', P .. 'inbox:' .. inbox, '') > 0 end
   return listening[inbox]
 end

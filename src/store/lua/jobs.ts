@@ -52,6 +52,8 @@ local hasGroups
 
 -- Moves a new job up, to alternate with the jobs of large groups. Others of its kind keep their order, and none starves.
 local function takeTurnWithBulk(wait, id)
+  if hasGroups == nil then hasGroups = R('EXISTS', P .. 'admitting') == 1 end
+  if not hasGroups then return end
   local nextUp, pivot = R('LRANGE', wait, -TURNS_LOOKED_AT, -1), nil
   for _, other in ipairs(nextUp) do
     if string.sub(other, 1, 1) == 'b' then pivot = other elseif other ~= id then break end
@@ -69,8 +71,7 @@ local function addJob(queue, run, call, options)
   local data = cjson.encode({ runId = run.id, call = call })
   R('SADD', P .. 'queues', queue)
   addStandardJob(keys, { cmsgpack.pack({ queuePrefix(queue), id, queue, nowText }), data, options or NO_OPTIONS })
-  if hasGroups == nil then hasGroups = R('EXISTS', P .. 'admitting') == 1 end
-  if hasGroups and not isBulk and not options then takeTurnWithBulk(keys[1], id) end
+  if not isBulk and not options then takeTurnWithBulk(keys[1], id) end
   return id
 end
 

@@ -19,7 +19,7 @@ local function summary(run, raw)
     end
     local group = groupOf(run.group)
     facts.coordinated, raw.pending = isListed('served', agentQueue(run)), array(calls)
-    if group then facts.group = { paused = group.paused, storing = group.storing } end
+    if group then facts.group = { paused = group.paused } end
     if run.ticket and not run.ticket.grantedAt then
       facts.blockedUntil = (record(P .. 'governors', run.ticket.model) or {}).blockedUntil
       facts.overBudget = group and not hasRoom(group, run.ticket.worstUsd)

@@ -11,7 +11,7 @@ local KEPT_MINUTES = { ${RESOLUTIONS.map(({ stepMinutes, keptMinutes }) => `[${s
 local function stepKey(stepMinutes, step) return P .. 'stats:' .. stepMinutes .. ':' .. step end
 
 function ops.addStats(args)
-  local worker = string.match(args.token, '^[^:]+')
+  local worker = inboxOf(args.token)
   if R('GETSET', P .. 'counted:' .. worker, args.token) == args.token then return nil end
   R('PEXPIRE', P .. 'counted:' .. worker, 60000)
   for field, amount in pairs(args.fields) do R('HINCRBYFLOAT', P .. 'stats', field, amount) end

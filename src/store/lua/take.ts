@@ -33,7 +33,7 @@ function ops.take(args)
   end
 
   -- A worker has one take under way for a queue. If its reply was lost, it gets the same jobs again.
-  local memoKey = P .. 'took:' .. string.match(args.token, '^[^:]+') .. ':' .. args.queue
+  local memoKey = P .. 'took:' .. inboxOf(args.token) .. ':' .. args.queue
   local memo = R('GET', memoKey)
   if memo and string.sub(memo, 1, #args.token + 1) == args.token .. ' ' then
     for job in string.gmatch(memo, ' (%S+)') do

@@ -6,6 +6,7 @@ import { BatchApi, statusOfFailure } from '../../model/batches.js';
 import { toSetback } from '../../model/failures.js';
 import type { Operations } from '../../store/operations.js';
 import type { Closing, Shipment } from '../../store/pool-operations.js';
+import { spendingOf } from '../../store/records.js';
 import { closeShipment, type EconomyParts, failWith, type Hold, holding, indexOf, settleMsOf } from './shipment.js';
 
 const POLL_MS = { first: 100, most: 30_000 };
@@ -130,8 +131,7 @@ class Look {
     const used = answer.setback ? answer.setback.usage : answer.reply.usage;
     if (!used) return undefined;
     const { prices } = this.parts.config;
-    const { usage, costUsd } = billOf({ price: priceOf(this.shipment.model, prices), prices, economy: true }, used);
-    return { ...usage, ...(costUsd === null ? { unpriced: 1 } : { costUsd }) };
+    return spendingOf(billOf({ price: priceOf(this.shipment.model, prices), prices, economy: true }, used));
   }
 }
 

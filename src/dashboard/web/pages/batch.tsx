@@ -1,7 +1,8 @@
 import type { VNode } from 'preact';
+import { promptTokens } from '../../../core/result.js';
 import type { BatchForecast } from '../../contract.js';
 import { api } from '../api.js';
-import { compact, count, duration, elapsed, percent, plural, promptTokens, usd } from '../format.js';
+import { compact, count, duration, elapsed, percent, plural, usd } from '../format.js';
 import { useLive } from '../live.js';
 import { runsHref } from '../route.js';
 import { Card, Notice, PageHeader, Stat, Time } from '../ui/layout.js';

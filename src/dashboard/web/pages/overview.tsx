@@ -1,7 +1,8 @@
 import type { VNode } from 'preact';
+import { promptTokens } from '../../../core/result.js';
 import type { Bottleneck, Overview } from '../../contract.js';
 import { api } from '../api.js';
-import { compact, count, percent, promptTokens, usd } from '../format.js';
+import { compact, count, percent, usd } from '../format.js';
 import { useLive } from '../live.js';
 import { batchHref, runsHref } from '../route.js';
 import { Chart } from '../ui/chart.js';

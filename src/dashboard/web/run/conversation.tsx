@@ -1,10 +1,10 @@
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
 import type { Block } from '../../../core/input.js';
-import { isFinal } from '../../../core/result.js';
+import { isFinal, promptTokens } from '../../../core/result.js';
 import type { InputEntry, ReplyEntry } from '../../../core/transcript.js';
 import type { RunTail } from '../../contract.js';
-import { compact, duration, promptTokens, usd } from '../format.js';
+import { compact, duration, usd } from '../format.js';
 import { Text } from '../ui/text.js';
 import { Fork } from './actions.js';
 import { CallView } from './call.js';

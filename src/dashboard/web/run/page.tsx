@@ -1,9 +1,9 @@
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
-import { addUsage, NO_USAGE } from '../../../core/result.js';
+import { addUsage, NO_USAGE, promptTokens } from '../../../core/result.js';
 import type { RunTail } from '../../contract.js';
 import { api } from '../api.js';
-import { compact, count, elapsed, json, percent, promptTokens, usd } from '../format.js';
+import { compact, count, elapsed, json, percent, usd } from '../format.js';
 import { useLive } from '../live.js';
 import { RowOfBatch, Tags } from '../pages/run-table.js';
 import { runHref, runsHref } from '../route.js';
