@@ -17,28 +17,41 @@ export interface ContextSource {
   progress(update: Json): void;
 }
 
-/** The costly fields are made only for a tool that reads them. */
-export function createContext(source: ContextSource): ToolContext {
-  const { call, runId } = source;
-  let log: Logger | undefined;
+const SOURCE = Symbol('source');
+
+interface Sourced {
+  [SOURCE]: ContextSource & { callLog?: Logger };
+}
+
+function lazy(make: (source: Sourced[typeof SOURCE]) => unknown): PropertyDescriptor {
   return {
-    runId,
-    group: source.group,
-    context: source.context,
-    resource: undefined,
-    progress: source.progress,
-    get signal() {
-      return source.controller.signal;
-    },
-    get idempotencyKey() {
-      return digest(JSON.stringify([source.runStamp, runId, call.id]));
-    },
-    get token() {
-      return completionToken(source.secret, runId, call.id);
-    },
-    get log() {
-      log ??= source.log.child({ runId, callId: call.id, tool: call.name });
-      return log;
+    enumerable: true,
+    configurable: true,
+    get(this: Sourced) {
+      return make(this[SOURCE]);
     },
   };
+}
+
+/**
+ * The costly fields are made only for a tool that reads them. All contexts share these getters, because getters of its
+ * own would keep a call's data alive until the next full garbage collection.
+ */
+const COSTLY_FIELDS = Object.entries({
+  signal: lazy(({ controller }) => controller.signal),
+  idempotencyKey: lazy(({ runStamp, runId, call }) => digest(JSON.stringify([runStamp, runId, call.id]))),
+  token: lazy(({ secret, runId, call }) => completionToken(secret, runId, call.id)),
+  log: lazy((source) => {
+    source.callLog ??= source.log.child({ runId: source.runId, callId: source.call.id, tool: source.call.name });
+    return source.callLog;
+  }),
+});
+
+export function createContext(source: ContextSource): ToolContext {
+  const { runId, group, context, progress } = source;
+  const given = Object.defineProperty({ runId, group, context, resource: undefined, progress }, SOURCE, {
+    value: source,
+  });
+  for (const [name, field] of COSTLY_FIELDS) Object.defineProperty(given, name, field);
+  return given as ToolContext;
 }

@@ -1,6 +1,7 @@
 /** Lets work that has crashed its workers run alone, so that the next crash is known to be its own. */
 export class Quarantine {
-  private readonly company = new Set<Promise<unknown>>();
+  private company = 0;
+  private onDeserted: (() => void) | undefined;
   private lastAlone: Promise<unknown> | undefined;
 
   get isClosed(): boolean {
@@ -8,20 +9,24 @@ export class Quarantine {
   }
 
   /** For work that has not been claimed yet: it waits for the suspects. */
-  async together<T>(work: () => Promise<T>): Promise<T> {
-    while (this.lastAlone) await this.lastAlone;
-    return this.join(work());
+  together<T>(work: () => Promise<T>): Promise<T> {
+    return this.lastAlone ? this.lastAlone.then(() => this.together(work)) : this.join(work());
   }
 
   /** For work that is under way: the suspects wait for it. */
   join<T>(task: Promise<T>): Promise<T> {
-    this.company.add(task);
-    return task.finally(() => this.company.delete(task));
+    this.company++;
+    task.then(this.leave, this.leave);
+    return task;
   }
 
   alone<T>(work: () => Promise<T>): Promise<T> {
     const task = Promise.resolve(this.lastAlone).then(async () => {
-      while (this.company.size > 0) await Promise.allSettled(this.company);
+      while (this.company > 0) {
+        await new Promise<void>((resolve) => {
+          this.onDeserted = resolve;
+        });
+      }
       return work();
     });
     const ended: Promise<unknown> = Promise.allSettled([task]).then(() => {
@@ -30,4 +35,8 @@ export class Quarantine {
     this.lastAlone = ended;
     return task;
   }
+
+  private readonly leave = (): void => {
+    if (--this.company === 0) this.onDeserted?.();
+  };
 }

@@ -1,18 +1,19 @@
-/** A worker stops in two stages. Listeners are kept in sets, because there may be thousands. */
+import { InFlight } from '../core/in-flight.js';
+
+/** A worker stops in two stages. An `AbortSignal` would be slow, because there may be thousands of listeners. */
 export class Stage {
   reached = false;
-  private readonly listeners = new Set<() => void>();
+  private readonly listeners = new InFlight<() => void>();
 
   /** Calls back when the stage is reached, at once if it has been. Gives the function that stops listening. */
   listen(listener: () => void): () => void {
     if (this.reached) listener();
-    this.listeners.add(listener);
-    return () => this.listeners.delete(listener);
+    return this.listeners.add(listener);
   }
 
   reach(): void {
     this.reached = true;
-    for (const listener of this.listeners) listener();
+    this.listeners.forEach((listener) => void listener());
   }
 
   /** Ends early when the stage is reached. */
