@@ -10,6 +10,7 @@ import type { Model } from '@anthropic-ai/sdk/resources/messages/messages';
 import type { Logger } from 'pino';
 import type { Grader } from './grading/graders.js';
 import type { AsJson, Json } from './json.js';
+import { onceFor } from './once.js';
 import type { RunResult } from './result.js';
 import type { AnyTool, ApiTool, Deferred, ZodSchema } from './tool.js';
 
@@ -146,7 +147,11 @@ export type RunAgent = AgentSnapshot &
     hasOwnFields?: boolean;
   };
 
-export function withSettings(snapshot: AgentSnapshot, settings: RunSettings): RunAgent {
+/** The runs that change nothing share one, and so all that is worked out from it. */
+const unchanged = onceFor((snapshot: AgentSnapshot): RunAgent => ({ ...snapshot, runSystem: [] }));
+
+export function withSettings(snapshot: AgentSnapshot, settings: RunSettings): Readonly<RunAgent> {
+  if (Object.keys(settings).length === 0) return unchanged(snapshot);
   const { system = [], params, allowanceUsd, ...overrides } = settings;
   const agent: RunAgent = { ...snapshot, ...overrides, runSystem: system, params: { ...snapshot.params, ...params } };
   if (params || overrides.model || overrides.maxTokens) agent.hasOwnFields = true;

@@ -1,6 +1,8 @@
+import type { RunAgent } from './agent.js';
 import { type Block, isRecord } from './input.js';
 import { shownOf } from './left-out.js';
 import { costOf } from './money.js';
+import { onceFor } from './once.js';
 import { lastOutdatedReply } from './prefix.js';
 import { breakpointsIn, cacheTtlOf, maxTokensOf } from './request.js';
 import type { Run } from './run.js';
@@ -34,12 +36,16 @@ function measure(content: string | Block[], addition: Addition): void {
   }
 }
 
+const bytesOfPrefix = onceFor(({ system, runSystem, tools }: RunAgent): number =>
+  Buffer.byteLength(JSON.stringify([system, runSystem, tools])),
+);
+
 export function additionOf(run: Run): Addition {
   const { agent, progress } = run;
   const { entries } = shownOf(run);
   const addition = { textBytes: 0, images: 0, documents: 0 };
   const hasNewPrefix = !progress.context || lastOutdatedReply(run) >= progress.context.entries - 1;
-  if (hasNewPrefix) measure(JSON.stringify([agent.system, agent.runSystem, agent.tools]), addition);
+  if (hasNewPrefix) addition.textBytes += bytesOfPrefix(agent);
   for (const { content } of messagesOf(entries.slice(progress.context?.entries))) measure(content, addition);
   return addition;
 }

@@ -2,6 +2,7 @@ import type { RunAgent } from './agent.js';
 import { type Block, isRecord } from './input.js';
 import { digest } from './json.js';
 import { shownOf } from './left-out.js';
+import { onceFor } from './once.js';
 import { holdsCitable, withAgreedCitations } from './pieces.js';
 import { isThinking, saysNothing } from './replay.js';
 import type { Run } from './run.js';
@@ -17,18 +18,11 @@ export function compacts({ params: { context_management: management } }: Pick<Ru
   return isRecord(management) && Array.isArray(management.edits) && management.edits.some(isCompaction);
 }
 
-const prefixes = new WeakMap<RunAgent, string>();
-
 /** A digest of what a reply is bound to: the model, the system prompt, the tools and whether history is compacted. */
-export function prefixOf(agent: RunAgent): string {
-  let prefix = prefixes.get(agent);
-  if (!prefix) {
-    const bound = [agent.model, agent.system, agent.runSystem, agent.tools, compacts(agent)];
-    prefix = digest(JSON.stringify(bound)).slice(0, PREFIX_CHARS);
-    prefixes.set(agent, prefix);
-  }
-  return prefix;
-}
+export const prefixOf = onceFor((agent: RunAgent): string => {
+  const bound = [agent.model, agent.system, agent.runSystem, agent.tools, compacts(agent)];
+  return digest(JSON.stringify(bound)).slice(0, PREFIX_CHARS);
+});
 
 /** The prefix of the run's next request. It must change whenever that request would alter what an earlier one sent. */
 export function currentPrefix(run: Run): string {

@@ -3,7 +3,9 @@ import type {
   BetaToolChoice,
   MessageCreateParamsBase,
 } from '@anthropic-ai/sdk/resources/beta/messages/messages';
+import type { RunAgent } from './agent.js';
 import type { Message } from './input.js';
+import { onceFor } from './once.js';
 import { historyOf, isCompaction, lastOutdatedReply, runsCode } from './prefix.js';
 import type { Run } from './run.js';
 import { messagesOf } from './transcript.js';
@@ -37,10 +39,16 @@ function markLast<T extends object>(items: T[], mark: BetaCacheControlEphemeral)
 export const marksOn = (holders: object[]): BetaCacheControlEphemeral[] =>
   holders.flatMap((holder) => (holder as { cache_control?: BetaCacheControlEphemeral }).cache_control ?? []);
 
+const marksInPrefix = onceFor(({ tools, system, runSystem }: RunAgent) => marksOn([...tools, ...system, ...runSystem]));
+
 /** The user's own marks, in the order in which the API reads them. */
 export function breakpointsIn({ agent, entries }: Run): BetaCacheControlEphemeral[] {
-  const given = entries.filter((entry) => entry.kind === 'input').flatMap(({ messages }) => messages.flatMap(blocksOf));
-  return marksOn([...agent.tools, ...agent.system, ...agent.runSystem, ...given, agent.params]);
+  const marks = [...marksInPrefix(agent)];
+  for (const entry of entries) {
+    if (entry.kind !== 'input') continue;
+    for (const { content } of entry.messages) if (typeof content !== 'string') marks.push(...marksOn(content));
+  }
+  return agent.params.cache_control ? [...marks, ...marksOn([agent.params])] : marks;
 }
 
 export const growsLonger = (marks: BetaCacheControlEphemeral[]): boolean =>
@@ -60,6 +68,30 @@ function withAcceptedMarks(run: Run): Run {
   return { ...run, entries };
 }
 
+const MARKS = { '5m': { type: 'ephemeral' }, '1h': { type: 'ephemeral', ttl: '1h' } } as const;
+
+type Prefix = Pick<ModelRequest, 'system' | 'tools'>;
+
+function prefixWith({ system, runSystem, tools }: RunAgent, mark?: BetaCacheControlEphemeral): Prefix {
+  const prefix: Prefix = {};
+  const last = mark && system.length === 0 ? tools.findLastIndex((tool) => !tool.defer_loading) : -1;
+  const blocks = [...(mark && system.length > 0 ? markLast(system, mark) : system), ...runSystem];
+  if (blocks.length > 0) prefix.system = blocks;
+  if (tools.length > 0) {
+    prefix.tools = tools.map((tool, index) =>
+      index === last ? { ...tool, cache_control: mark } : tool,
+    ) as Prefix['tools'];
+  }
+  return prefix;
+}
+
+/** Every request has the same lists, so the encoder writes them only once. */
+const prefixesOf = onceFor((agent: RunAgent) => ({
+  unmarked: prefixWith(agent),
+  '5m': prefixWith(agent, MARKS['5m']),
+  '1h': prefixWith(agent, MARKS['1h']),
+}));
+
 /**
  * Marks the end of the request, for the run's next turn; the end of the agent's prefix, for other runs; and the end of
  * the previous request, when a wide fan-out has put that beyond the API's look-back. Marks of the user's own count
@@ -71,7 +103,8 @@ function addBreakpoints(request: ModelRequest, run: Run, ttl: '5m' | '1h'): void
   const lifetimes = new Set(given.map((mark) => mark.ttl ?? '5m'));
   if (lifetimes.size > 1) return;
   const [lifetime = ttl] = lifetimes;
-  const mark: BetaCacheControlEphemeral = lifetime === '1h' ? { type: 'ephemeral', ttl: '1h' } : { type: 'ephemeral' };
+  const kind = lifetime === '1h' ? '1h' : '5m';
+  const mark = MARKS[kind];
   let room = MAX_BREAKPOINTS - given.length;
 
   // A one-shot prompt is never read again, so writing it to the cache would only cost more.
@@ -79,12 +112,7 @@ function addBreakpoints(request: ModelRequest, run: Run, ttl: '5m' | '1h'): void
   if (!oneShot && !request.cache_control && room-- > 0) request.cache_control = mark;
 
   if (room-- <= 0) return;
-  if (agent.system.length > 0) request.system = [...markLast(agent.system, mark), ...agent.runSystem];
-  else {
-    const last = agent.tools.findLastIndex((tool) => !tool.defer_loading);
-    const tool = request.tools?.[last];
-    if (tool) request.tools = request.tools?.with(last, { ...tool, cache_control: mark });
-  }
+  Object.assign(request, prefixesOf(agent)[kind]);
 
   const previousEnd = request.messages.findLastIndex(({ role }) => role === 'assistant') - 1;
   const previous = request.messages[previousEnd];
@@ -114,12 +142,8 @@ export function requestOf(stored: Run): ModelRequest {
   const run = withAcceptedMarks(stored);
   const { agent, progress } = run;
   const own = { model: agent.model, max_tokens: maxTokensOf(run), messages: messagesOf(historyOf(run)) };
-  const request: ModelRequest = Object.assign({}, agent.params, own);
-  if (agent.system.length + agent.runSystem.length > 0) request.system = [...agent.system, ...agent.runSystem];
-  if (agent.tools.length > 0) {
-    request.tools = agent.tools as ModelRequest['tools'];
-    request.tool_choice = toolChoiceOf(run);
-  }
+  const request: ModelRequest = Object.assign({}, agent.params, own, prefixesOf(agent).unmarked);
+  if (agent.tools.length > 0) request.tool_choice = toolChoiceOf(run);
   if (request.context_management?.edits && agent.tools.length > 0) {
     request.context_management = {
       ...request.context_management,

@@ -85,7 +85,7 @@ export async function rebuildRun(
   const effective = withSettings(await snapshotFor(store, stored, agent), overrides);
   const hash = pinnedHash(stored) ?? (stop ? undefined : agent?.hash);
   // What the API refuses of an earlier definition must not hold up the rows that have today's.
-  if (agent && hash !== agent.hash) effective.hasOwnFields = true;
+  const isEarlier = agent && hash !== agent.hash;
   const progress = progressFor(control, stored.progress, control.delegated && billOf(control.delegated));
   // Every field is there from the start, because Node 20 takes microseconds to add one to a copy.
   return {
@@ -96,7 +96,7 @@ export async function rebuildRun(
     spentMs,
     entries,
     prices,
-    agent: effective,
+    agent: isEarlier ? { ...effective, hasOwnFields: true } : effective,
     agentVersion: hash && versionOf(hash),
     firstPrefix: await firstPrefixOf(store, stored),
     price: priceOf(effective.model, prices),

@@ -1,4 +1,4 @@
-import { randomBytes } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import { withOutcomes } from '../core/answers.js';
 import { timeLeftOf } from '../core/next.js';
 import type { CallReport } from '../core/pacing.js';
@@ -108,7 +108,7 @@ export class Lease {
   /** False if the run is no longer this lease's. */
   async commit(action: Action = {}): Promise<boolean> {
     const { entries, progress, agent, stop, depth } = this.run;
-    const secret = !this.secret && action.calls ? randomBytes(16).toString('base64url') : undefined;
+    const secret = !this.secret && action.calls ? randomUUID() : undefined;
     const sentAt = Date.now();
     if (action.early) this.early.push(...(action.calls ?? []).map(({ call }) => call.id));
     const update = await this.store.turns.commit(this.holder, {

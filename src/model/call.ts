@@ -13,7 +13,7 @@ import type { ModelAnswer, Setback } from '../core/setback.js';
 import type { Model } from './client.js';
 import { bodyOptions, type RequestEncoder } from './encode.js';
 import { allowanceOf, type Failure, requestIdOf, toSetback } from './failures.js';
-import { optionsForOwnFetch } from './fetch.js';
+import { optionsForLeanFetch, optionsForOwnFetch } from './fetch.js';
 import { cloudRefusal } from './platform.js';
 import { keepBytes, ReplyBuilder } from './stream.js';
 
@@ -64,10 +64,9 @@ export async function callModel(model: Model, request: ModelRequest, options: Ca
   try {
     const { data, response } = await client.beta.messages
       .create(body as MessageCreateParamsBase, {
-        signal,
         timeout,
         maxRetries: 0,
-        ...(!model.isLean && optionsForOwnFetch(client)),
+        ...(model.isLean ? optionsForLeanFetch(signal) : optionsForOwnFetch(client, signal)),
         ...bodyOptions(model, body, options.encoder),
       })
       .withResponse();

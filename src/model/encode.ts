@@ -1,6 +1,7 @@
 import type { Anthropic } from '@anthropic-ai/sdk';
 import type { Message } from '../core/input.js';
 import { ExactNumber, stringifyJson } from '../core/json.js';
+import { onceFor } from '../core/once.js';
 import type { ModelRequest } from '../core/request.js';
 import { activeTrace } from '../telemetry/spans.js';
 import type { Model } from './client.js';
@@ -10,18 +11,23 @@ type Request = Partial<ModelRequest> & Pick<ModelRequest, 'messages'>;
 const OPENING = '{"messages":[';
 const GROWTH = 1.5;
 /** The SDK renames `output_format`, and sends three fields as headers. */
-const LEFT_OUT = Object.fromEntries(
-  ['messages', 'output_format', 'betas', 'user_profile_id', 'workspace_id'].map((name) => [name, undefined]),
-);
+const LEFT_OUT = new Set(['messages', 'output_format', 'betas', 'user_profile_id', 'workspace_id']);
 
 const identityOf = (message: Message): object => (typeof message.content === 'object' ? message.content : message);
 
+/** An agent's tools and system prompt are most of a short request, and the same in every one. */
+const listJson = onceFor((list: unknown[]): string => stringifyJson(list));
+
 /** All that follows the messages. */
 function restOf(request: Request): string {
-  const fields: Partial<Request> = Object.assign({}, request, LEFT_OUT);
   const { output_format: format } = request;
-  if (format) fields.output_config = { ...fields.output_config, format };
-  return `],${stringifyJson(fields).slice(1)}`;
+  const fields = format ? { ...request, output_config: { ...request.output_config, format } } : request;
+  let rest = ']';
+  for (const [name, value] of Object.entries(fields)) {
+    const json = !LEFT_OUT.has(name) && (Array.isArray(value) ? listJson(value) : stringifyJson(value));
+    if (json) rest += `,${JSON.stringify(name)}:${json}`;
+  }
+  return `${rest}}`;
 }
 
 /** Encodes the requests of one run. History only grows, so each is written over the end of the one before. */

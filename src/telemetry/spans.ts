@@ -34,7 +34,7 @@ export function inSpan<T>(
   work: (span: Traced) => Promise<T>,
 ): Promise<T> {
   const [traceId = '', spanId = '', flags] = stored?.split('-') ?? [];
-  const outside = trace.deleteSpan(context.active());
+  const outside = trace.getActiveSpan() ? trace.deleteSpan(context.active()) : context.active();
   const parent = stored
     ? trace.setSpanContext(outside, { traceId, spanId, traceFlags: Number(flags), isRemote: true })
     : outside;

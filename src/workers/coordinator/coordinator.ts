@@ -5,7 +5,7 @@ import type { Answer } from '../../core/outcome.js';
 import type { OutputCheck } from '../../core/output.js';
 import { keepMsOf } from '../../core/retention.js';
 import type { Progress, Run } from '../../core/run.js';
-import type { ToolCall } from '../../core/tool.js';
+import type { ReadyTool, ToolCall } from '../../core/tool.js';
 import { openLease } from '../../engine/acquire.js';
 import { drive, type Effects } from '../../engine/drive.js';
 import type { Delivery, PassedCall } from '../../store/bullmq/consumer.js';
@@ -94,27 +94,25 @@ export class Coordinator {
     });
   }
 
-  private async routeOf(call: ToolCall, context: Json): Promise<Gate | Handover | Answer> {
-    const gate = await this.gateOf(call, context);
-    const tool = this.parts.config.tools.get(call.name);
-    if (!('gate' in gate) || !(tool?.resource || tool?.share)) return gate;
-    return { ...gate, resource: tool.resource?.name, share: await within(tool.timeoutMs, shareOf(tool, call)) };
-  }
-
   private async gateOf(call: ToolCall, context: Json): Promise<Gate | Handover | Answer> {
-    const tool = this.parts.config.tools.get(call.name);
-    if (!tool?.perKey) return this.screen(call, context);
-    await this.parts.toolbox.share([tool]);
-    const limits = (await within(tool.timeoutMs, limitsOf(tool, call, context))) ?? keyFailure(tool, 'took too long.');
-    if ('content' in limits) return limits;
-    const gate = await this.screen(call, context);
-    return 'gate' in gate ? { ...gate, ...limits } : gate;
+    const { config, ownTools } = this.parts;
+    const tool = config.tools.get(call.name);
+    const limits = tool?.perKey && (await this.keyLimitsOf(tool, call, context));
+    if (limits && 'content' in limits) return limits;
+    const open: Gate = { gate: ownTools.has(call.name) ? 'coordinator' : 'queue' };
+    const gate = tool?.needsApproval ? await this.screen(tool, call, context) : open;
+    if (!('gate' in gate) || !tool || !(limits || tool.resource || tool.share)) return gate;
+    const share = tool.share && (await within(tool.timeoutMs, shareOf(tool, call)));
+    return { ...gate, ...limits, resource: tool.resource?.name, share };
   }
 
-  private async screen(call: ToolCall, context: Json): Promise<Gate | Handover | Answer> {
-    const { config, ownTools, store, toolbox } = this.parts;
-    const tool = config.tools.get(call.name);
-    if (!tool?.needsApproval) return { gate: ownTools.has(call.name) ? 'coordinator' : 'queue' };
+  private async keyLimitsOf(tool: ReadyTool, call: ToolCall, context: Json): ReturnType<typeof limitsOf> {
+    await this.parts.toolbox.share([tool]);
+    return (await within(tool.timeoutMs, limitsOf(tool, call, context))) ?? keyFailure(tool, 'took too long.');
+  }
+
+  private async screen(tool: ReadyTool, call: ToolCall, context: Json): Promise<Gate | Handover | Answer> {
+    const { store, toolbox } = this.parts;
     await toolbox.share([tool]);
     const screening = new Screening(tool, call, store.log);
     const screened = screening.obstacle(context).then((found) => found ?? ({ gate: 'queue' } as const));
@@ -140,7 +138,7 @@ export class Coordinator {
     const effects: Effects = {
       keepMs: keepMsOf(config, this.agent.name),
       hook: this.agent.onFinish !== undefined,
-      gateOf: (call) => this.routeOf(call, context),
+      gateOf: (call) => this.gateOf(call, context),
       checkOutput: (run) => this.checkOutput(run),
       nextPermit: (run) => modelCaller.nextPermit(run, this.agent.name),
       countTokens: (lease) => modelCaller.countTokens(lease),

@@ -2,6 +2,7 @@ import type { BetaUsage } from '@anthropic-ai/sdk/resources/beta/messages/messag
 import { additionOf, likelyTokens, worstCaseUsd } from '../../core/estimate.js';
 import { Governor, type Observation } from '../../core/governor.js';
 import { rateLimitOf } from '../../core/models.js';
+import { onceFor } from '../../core/once.js';
 import type { CallReport, ModelLimits, PermitRequest } from '../../core/pacing.js';
 import { cacheTtlOf } from '../../core/request.js';
 import type { Run } from '../../core/run.js';
@@ -21,10 +22,12 @@ export interface Forecast {
   report(outcome: ModelOutcome): CallReport;
 }
 
+const tokensOfPrefix = onceFor(({ system, tools }: Run['agent']): number => JSON.stringify([system, tools]).length / 4);
+
 /** The part of a first request that is the same for all of an agent's runs, if it is long enough to be cached. */
 function sharedTokens(run: Run): number {
   if (run.progress.context || !cacheTtlOf(run)) return 0;
-  const tokens = JSON.stringify([run.agent.system, run.agent.tools]).length / 4;
+  const tokens = tokensOfPrefix(run.agent);
   return tokens >= MIN_CACHED_TOKENS ? Math.floor(tokens) : 0;
 }
 
