@@ -93,7 +93,7 @@ function calls.record(run, index, call, payload, incoming)
     settled.apart, payload = { id = call.id, bytes = bytes }, '{"outcome":null}'
   end
   local text = string.sub(cjson.encode(settled), 1, -2) .. ',' .. string.sub(payload, 2)
-  exec('HSET', keys.calls(run.id), 'outcome:' .. index, text)
+  records.put(keys.calls(run.id), 'outcome:' .. index, text)
 end
 
 -- Answers a call in its tool's place.

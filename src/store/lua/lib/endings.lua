@@ -86,7 +86,7 @@ function endings.finish(run, ending, result)
   run.failedTools, run.mayHaveActed = ending.failedTools, ending.mayHaveActed
   run.admitted, run.stop, run.crashes, run.timeoutMs = nil, nil, nil, nil
   local fits = run.watchers and #result < notices.MAX_BYTES
-  notices.tell(run, 'watchers', 'end', fits and '[' .. run.exchange .. ',' .. result .. ']' or nil)
+  notices.tell(run, 'watchers', 'end', fits and { run.exchange, result } or nil)
   run.watchers = nil
   groups.leave(run)
   -- A batch's runs expire with it, once it has delivered them.

@@ -3,13 +3,15 @@ local records = require('lib/records')
 local governors = {}
 
 local DIMENSIONS, RAMP = { 'requests', 'input', 'output' }, schema.RAMP
+local RAMPS = { requests = 'ramp:requests', input = 'ramp:input', output = 'ramp:output' }
+local CAPS = { requests = 'cap:requests', input = 'cap:input', output = 'cap:output' }
 -- Running totals wrap here, within the digits that cjson keeps.
 local WRAP = 1e12
 local ACCOUNT_KEPT_MS = 86400000
 
 -- The ramp is one more bucket for each limit, which fills at its floor plus twice the recent traffic.
 local function setRamp(governor, dimension)
-  local ramp, name, limited = governor.caution or RAMP, 'ramp:' .. dimension, governor.buckets[dimension]
+  local ramp, name, limited = governor.caution or RAMP, RAMPS[dimension], governor.buckets[dimension]
   local rate = 2 * governor.recent[dimension]
   if limited then
     rate = math.min(rate + limited.rate * ramp.floor, limited.rate * (ramp.ceiling or math.huge))
@@ -25,8 +27,9 @@ local function setRamp(governor, dimension)
 end
 
 local function governorOf(model)
-  local hash = string.find(model, '#') and keys.accountGovernor(model) or keys.governor()
-  if hash ~= keys.governor() then exec('PEXPIRE', hash, ACCOUNT_KEPT_MS) end
+  local isOfAccount = string.find(model, '#', 1, true)
+  local hash = isOfAccount and keys.accountGovernor(model) or keys.governor()
+  if isOfAccount then exec('PEXPIRE', hash, ACCOUNT_KEPT_MS) end
   local governor = records.get(hash, model)
   if not governor then
     governor = cjson.decode(schema.NEW_GOVERNOR)
@@ -66,7 +69,7 @@ end
 function governors.applyCaps(permit)
   local buckets = governorOf(permit.model).buckets
   for _, dimension in ipairs(DIMENSIONS) do
-    local name, cap = 'cap:' .. dimension, permit.caps[dimension]
+    local name, cap = CAPS[dimension], permit.caps[dimension]
     local bucket = cap and (buckets[name] or { dimension = dimension, level = cap / 60 })
     if bucket then
       bucket.limit, bucket.rate, bucket.capacity = cap, cap / 60000, cap / 60
@@ -118,10 +121,10 @@ local function takeCare(governor, permit, report)
     return
   end
   for _, dimension in ipairs(DIMENSIONS) do
-    local bucket = governor.buckets['ramp:' .. dimension]
+    local bucket = governor.buckets[RAMPS[dimension]]
     governor.recent[dimension] = math.min(governor.recent[dimension], bucket and bucket.rate / 2 or math.huge)
       * care.cut
-    governor.buckets['ramp:' .. dimension] = nil
+    governor.buckets[RAMPS[dimension]] = nil
   end
   governor.caution = {
     floor = math.min(ramp.floor, care.floor),

@@ -6,11 +6,18 @@ function notices.inboxOf(token)
   return string.match(token, '^[^:]+')
 end
 
+-- A list as the body becomes a JSON array. Lua hashes each string that it makes, so the parts are joined only once.
 function notices.send(token, topic, kind, body)
   local inbox = notices.inboxOf(token)
   if (kind == 'wake' or kind == 'passed') and inbox == sent.inbox then inbox = 'reply' end
-  lines[inbox] = lines[inbox] or {}
-  table.insert(lines[inbox], token .. '\t' .. topic .. '\t' .. kind .. '\t' .. (body or ''))
+  local parts = lines[inbox] or {}
+  local count = #parts + 1
+  lines[inbox], parts[count] = parts, (count > 1 and '\n' or '') .. token .. '\t' .. topic .. '\t' .. kind .. '\t'
+  if type(body) ~= 'table' then return table.insert(parts, body or '') end
+  for index, json in ipairs(body) do
+    parts[count + 1], parts[count + 2], count = index == 1 and '[' or ',', json, count + 2
+  end
+  parts[count + 1] = ']'
 end
 
 -- To a run's watchers or viewers.
@@ -27,10 +34,10 @@ end
 
 -- Gives the wake-ups and passed calls of the script's own sender, which reach it sooner in the reply.
 function notices.publish()
-  local own = lines.reply and table.concat(lines.reply, '\n')
+  local own = lines.reply and table.concat(lines.reply)
   lines.reply = nil
   for inbox, list in pairs(lines) do
-    exec('PUBLISH', prefix .. 'inbox:' .. inbox, table.concat(list, '\n'))
+    exec('PUBLISH', prefix .. 'inbox:' .. inbox, table.concat(list))
   end
   return own
 end

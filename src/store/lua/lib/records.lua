@@ -5,6 +5,7 @@ local records = {}
 local values, texts, touched = {}, {}, {}
 local MOST_ARGUMENTS = 1000
 
+-- `value` is a record, or a text that is to be written with the hash's records, in one command.
 function records.put(hash, field, value)
   if not values[hash] then
     values[hash], texts[hash] = {}, {}
@@ -28,6 +29,16 @@ function records.get(hash, field)
   return value
 end
 
+-- For fields whose texts may have been put by this script.
+function records.texts(hash, fields)
+  local known, found, stored = values[hash] or {}, {}, nil
+  for index, field in ipairs(fields) do
+    stored = stored or not known[field] and exec('HMGET', hash, unpack(fields))
+    found[index] = known[field] or stored[index]
+  end
+  return found
+end
+
 function records.drop(hash)
   exec('UNLINK', hash)
   values[hash] = nil
@@ -38,7 +49,7 @@ function records.save()
   for hash, fields in pairs(values) do
     local count = 0
     for field, value in pairs(fields) do
-      local text = cjson.encode(value.archived and packing.pack(value) or value)
+      local text = type(value) == 'string' and value or cjson.encode(value.archived and packing.pack(value) or value)
       if text ~= texts[hash][field] then
         changed[count + 1], changed[count + 2], count = field, text, count + 2
       end

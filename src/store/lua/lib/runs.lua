@@ -140,7 +140,7 @@ function runs.update(run, state, withPending)
   for index = 1, run.calls do
     fields[index] = 'outcome:' .. index - 1
   end
-  local reply = exec('HMGET', keys.calls(run.id), unpack(fields))
+  local reply = records.texts(keys.calls(run.id), fields)
   table.insert(reply, 1, cjson.encode(update))
   return reply
 end
@@ -156,7 +156,7 @@ end
 function runs.wake(run, state)
   if run.owner then
     waits.tick(run)
-    notices.send(run.owner, run.id, 'wake', '[' .. table.concat(runs.update(run, state or 'ready'), ',') .. ']')
+    notices.send(run.owner, run.id, 'wake', runs.update(run, state or 'ready'))
   elseif not run.job and not run.stop then
     runs.enqueue(run)
   end

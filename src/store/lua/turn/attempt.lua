@@ -40,7 +40,7 @@ function ops.endAttempt(args, payload)
   local run, incoming = records.run(args.id), args.incoming and keys.incomingOutcome(args.incoming)
   local call = records.call(run, args.index)
   if call and call.token == args.token and args.again then
-    if args.again.gate == 'approval' then exec('HSET', keys.calls(run.id), 'use:' .. args.index, payload()) end
+    if args.again.gate == 'approval' then records.put(keys.calls(run.id), 'use:' .. args.index, payload()) end
     postpone(run, args.index, call, args.again)
   elseif call and call.token == args.token then
     if incoming and exec('EXISTS', incoming) == 0 then return '"lapsed"' end

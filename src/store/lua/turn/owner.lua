@@ -37,7 +37,7 @@ end
 -- The transcript now has the outcomes, so only those that it has cut are kept.
 local function closeTurn(run, closing)
   for _, cut in ipairs(closing.keep) do
-    exec('HSET', keys.outcomes(run.id), cut.id, exec('HGET', keys.calls(run.id), 'outcome:' .. cut.index))
+    exec('HSET', keys.outcomes(run.id), cut.id, records.texts(keys.calls(run.id), { 'outcome:' .. cut.index })[1])
   end
   runs.dropOutcomes(run, closing.drop)
   records.drop(keys.calls(run.id))
@@ -78,7 +78,7 @@ local function dispatch(run, given, payload)
     local call = { id = given.id, tool = given.tool, idempotent = given.idempotent, tries = 0, queuedAt = now }
     records.touch(records.put(keys.calls(run.id), 'control:' .. index, call), run)
     run.calls, run.open = index + 1, run.open + 1
-    if given.gate then exec('HSET', keys.calls(run.id), 'use:' .. index, first) end
+    if given.gate then records.put(keys.calls(run.id), 'use:' .. index, first) end
     if given.share and run.group then
       local scope = ((records.batch(run) or {}).generation or '') .. ' ' .. run.group
       call.share = { key = given.share.key .. scope, forMs = given.share.forMs, index = index }

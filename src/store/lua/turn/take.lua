@@ -81,7 +81,8 @@ local function claim(run, index, call, args)
     queuedMs = now - call.queuedAt,
     batch = batch and { key = batch.key, resumes = batch.resumes },
   }
-  local use, context = exec('HGET', keys.calls(run.id), 'use:' .. index), exec('HGET', keys.run(run.id), 'context')
+  local use, context =
+    records.texts(keys.calls(run.id), { 'use:' .. index })[1], exec('HGET', keys.run(run.id), 'context')
   takenBytes = takenBytes + #use + #(context or '')
   return { cjson.encode(head), use, context }
 end
