@@ -32,9 +32,17 @@ export function toWellFormedJson(value: unknown): string {
   return text.replace(/\\(?:ud[89a-f][0-9a-f]{2}|.)/g, (escaped) => (escaped.length > 2 ? '\ufffd' : escaped));
 }
 
+function isWellFormed(value: unknown): boolean {
+  if (typeof value === 'string') return value.isWellFormed();
+  if (typeof value !== 'object' || value === null) return true;
+  if (Array.isArray(value)) return value.every(isWellFormed);
+  for (const name in value) if (!name.isWellFormed() || !isWellFormed(value[name as never])) return false;
+  return true;
+}
+
 /** A value that was read from JSON, as it will be read back once it has been stored. */
 export function wellFormed<T>(value: T): T {
-  return stringifyJson(value).includes('\\ud') ? parseJson<T>(toWellFormedJson(value)) : value;
+  return isWellFormed(value) ? value : parseJson<T>(toWellFormedJson(value));
 }
 
 function sortedKeys(value: unknown): unknown {

@@ -120,7 +120,7 @@ export function messagesOf(entries: Entry[]): Message[] {
   let sinceInput: Block[][] = [];
   for (const entry of entries) {
     if (entry.kind === 'input') {
-      const closings = closingsOf(sinceInput.flat());
+      const closings = sinceInput.length > 0 ? closingsOf(sinceInput.flat()) : [];
       if (closings.length > 0) messages.push({ role: 'assistant', content: closings });
       for (const message of entry.messages) messages.push(message);
       sinceInput = [];

@@ -51,20 +51,27 @@ export class Attempter {
   readonly terms: ToolTerms;
   /** How many calls the tool is working on. */
   atWork = 0;
+  private readonly statsFields: Record<'queueMs' | 'toolMs' | 'ok' | 'error', string>;
 
   constructor(
     private readonly tool: ReadyTool,
     private readonly launch: Launch,
     private readonly around: Surroundings,
   ) {
-    const { rateLimit: limit } = tool;
+    const { name, rateLimit: limit } = tool;
+    this.statsFields = {
+      queueMs: `queueMs ${name}`,
+      toolMs: `toolMs ${name}`,
+      ok: `calls ${name} ok`,
+      error: `calls ${name} error`,
+    };
     this.terms = {
       idempotent: tool.idempotent,
       readOnly: tool.readOnly,
       concurrency: tool.concurrency,
       agents: Object.fromEntries(around.agents.map((agent) => [agent, true])),
       deadlineMs: tool.timeoutMs + around.recoveryMs + (tool.runIn === 'process' ? CHILD_START_MS : 0),
-      limit: limit && { ...limit, key: limit.key ? `shared-${limit.key}` : toolQueue(tool.name) },
+      limit: limit && { ...limit, key: limit.key ? `shared-${limit.key}` : toolQueue(name) },
     };
   }
 
@@ -123,9 +130,9 @@ export class Attempter {
         stats.add(`postponed ${name} calls`);
         return ending;
       }
-      if (tries === 0) stats.time(`queueMs ${name}`, queuedMs);
-      stats.time(`toolMs ${name}`, performance.now() - startedAt);
-      stats.add(`calls ${name} ${error ? 'error' : 'ok'}`);
+      if (tries === 0) stats.time(this.statsFields.queueMs, queuedMs);
+      stats.time(this.statsFields.toolMs, performance.now() - startedAt);
+      stats.add(this.statsFields[error ? 'error' : 'ok']);
       return ending;
     });
   }

@@ -1,9 +1,11 @@
 import type { BetaToolUseBlock } from '@anthropic-ai/sdk/resources/beta/messages/messages';
 import { timeLeftOf } from '../../core/next.js';
 import type { TextNotice, Voice } from '../../core/notices.js';
+import { onceFor } from '../../core/once.js';
 import type { PermitRequest } from '../../core/pacing.js';
 import { withReply } from '../../core/reply.js';
 import { requestOf } from '../../core/request.js';
+import { NO_USAGE, type Usage } from '../../core/result.js';
 import { type Run, type Totals, totalsSince } from '../../core/run.js';
 import { needsPerson, type Setback, withSetback } from '../../core/setback.js';
 import { takesSteeringBefore } from '../../core/steering.js';
@@ -20,6 +22,12 @@ import type { Outages } from '../outages.js';
 import type { Shutdown } from '../shutdown.js';
 import { EarlyCalls } from './early-calls.js';
 import type { Forecast, Pacer } from './pacer.js';
+
+const statsFieldsOf = onceFor(({ model }: Run['agent']) => ({
+  cost: `costUsd ${model}`,
+  time: `modelMs ${model}`,
+  tokens: (Object.keys(NO_USAGE) as (keyof Usage)[]).map((kind) => ({ kind, field: `tokens ${model} ${kind}` })),
+}));
 
 /** Gets a run its next reply: the permit, then the call or the pool's delivery, and what came of it. */
 export class ModelCaller {
@@ -100,10 +108,11 @@ export class ModelCaller {
     const { stats } = this.store;
     const { usage, costUsd } = totalsSince(before, progress.totals);
     stats.add(`requests ${model} ${outcome}`);
-    stats.add(`costUsd ${model}`, costUsd ?? 0);
-    for (const [kind, tokens] of Object.entries(usage)) stats.add(`tokens ${model} ${kind}`, tokens);
+    const fields = statsFieldsOf(run.agent);
+    stats.add(fields.cost, costUsd ?? 0);
+    for (const { kind, field } of fields.tokens) stats.add(field, usage[kind]);
     if (outcome !== 'ok' || economy) return;
-    stats.time(`modelMs ${model}`, ms);
+    stats.time(fields.time, ms);
     if ('kind' in account || !account.isApart) return;
     // What a group's own account has used is no part of the common rate limit.
     const used = { requests: 1, input: usage.inputTokens + usage.cacheWriteTokens, output: usage.outputTokens };
