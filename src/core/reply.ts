@@ -46,7 +46,7 @@ export function billOf({ price, prices, economy }: Terms, usage: BetaUsage | und
     return step.type === 'compaction' ? part(step, price, usage?.speed) : [];
   });
   const fees = { ...NO_TOTALS, costUsd: (usage?.server_tool_use?.web_search_requests ?? 0) * WEB_SEARCH_USD };
-  const total = [part(usage, price, usage?.speed), ...extras].reduce(withBill, fees);
+  const total = extras.reduce(withBill, withBill(fees, part(usage, price, usage?.speed)));
   return { usage: total.usage, costUsd: total.costUsd };
 }
 
@@ -132,12 +132,22 @@ export function withReply(
   const tooDeep = isTooDeep(reply.content);
   // As it will be stored, because the next request may be made from either copy.
   const content: Block[] = tooDeep ? [] : wellFormed(reply.content);
-  const { keep, ...verdict } = tooDeep
+  const verdict = tooDeep
     ? fail('model_error', `The reply is nested over ${LIMITS.nesting} levels deep.`)
     : judge(run, reply, content);
+  const { keep, ending = run.progress.ending, raisedMaxTokens = run.progress.raisedMaxTokens } = verdict;
   const bill = billOf(run, reply.usage);
   const [stopReason, prefix] = [reply.stop_reason, currentPrefix(run)];
-  const entry: ReplyEntry = { kind: 'reply', content, stopReason, ...bill, startedAt, endedAt, prefix };
+  const entry: ReplyEntry = {
+    kind: 'reply',
+    content,
+    stopReason,
+    usage: bill.usage,
+    costUsd: bill.costUsd,
+    startedAt,
+    endedAt,
+    prefix,
+  };
   if (!keep) entry.discarded = true;
   if (waits.length > 0) entry.waits = waits;
   const entries = [...run.entries, entry];
@@ -149,7 +159,8 @@ export function withReply(
     countedTokens: undefined,
     progress: {
       ...progress,
-      ...verdict,
+      ending,
+      raisedMaxTokens,
       ...(progress.container && noteLapsedResults(run, entry)),
       totals: {
         ...withBill(progress.totals, run.budgeted ? { ...bill, dearestUsd: bill.costUsd ?? 0 } : bill),

@@ -10,6 +10,8 @@ type Request = Partial<ModelRequest> & Pick<ModelRequest, 'messages'>;
 
 const OPENING = '{"messages":[';
 const GROWTH = 1.5;
+const FIRST_BYTES = 16_384;
+const MOST_BYTES_OF_A_CHAR = 3;
 /** The SDK renames `output_format`, and sends three fields as headers. */
 const LEFT_OUT = new Set(['messages', 'output_format', 'betas', 'user_profile_id', 'workspace_id']);
 
@@ -32,7 +34,7 @@ function restOf(request: Request): string {
 
 /** Encodes the requests of one run. History only grows, so each is written over the end of the one before. */
 export class RequestEncoder {
-  private bytes = Buffer.from(OPENING);
+  private bytes = Buffer.allocUnsafe(FIRST_BYTES);
   /** The messages that the bytes hold, and where each ends. */
   private readonly written: { identity: object; end: number }[] = [];
 
@@ -42,7 +44,7 @@ export class RequestEncoder {
     const written = this.written;
     const firstNew = messages.findIndex((message, index) => written[index]?.identity !== identityOf(message));
     written.length = firstNew < 0 ? messages.length : firstNew;
-    let end = written.at(-1)?.end ?? OPENING.length;
+    let end = written.at(-1)?.end ?? this.write(OPENING, 0);
     for (const message of messages.slice(written.length)) {
       end = this.write((written.length > 0 ? ',' : '') + stringifyJson(message), end);
       written.push({ identity: identityOf(message), end });
@@ -52,14 +54,14 @@ export class RequestEncoder {
   }
 
   private write(text: string, at: number): number {
-    const end = at + Buffer.byteLength(text);
+    const surelyFits = at + text.length * MOST_BYTES_OF_A_CHAR <= this.bytes.length;
+    const end = surelyFits ? 0 : at + Buffer.byteLength(text);
     if (end > this.bytes.length) {
       const larger = Buffer.allocUnsafe(Math.ceil(end * GROWTH));
       this.bytes.copy(larger, 0, 0, at);
       this.bytes = larger;
     }
-    this.bytes.write(text, at);
-    return end;
+    return at + this.bytes.write(text, at);
   }
 }
 

@@ -1,7 +1,7 @@
 import type { APIError } from '@anthropic-ai/sdk';
 import { messageOf } from '../core/errors.js';
 import { isRecord } from '../core/input.js';
-import type { Allowance } from '../core/pacing.js';
+import type { Allowance, Dimension } from '../core/pacing.js';
 import type { Setback } from '../core/setback.js';
 import { scrub } from '../telemetry/secrets.js';
 import { classify, TOO_COMPLEX } from './classify.js';
@@ -87,15 +87,20 @@ export function requestIdOf(headers: Headers | undefined): string | undefined {
   return textOr(headers?.get('request-id') ?? headers?.get('x-amzn-requestid'));
 }
 
-const HEADER_NAMES = { requests: 'requests', input: 'input-tokens', output: 'output-tokens' } as const;
+const headersOf = (limits: string): [Dimension, limit: string, remaining: string][] =>
+  (['requests', 'input', 'output'] as const).map((dimension) => {
+    const stem = `anthropic-${limits}-${dimension === 'requests' ? dimension : `${dimension}-tokens`}`;
+    return [dimension, `${stem}-limit`, `${stem}-remaining`];
+  });
+
+const [USUAL_HEADERS, FAST_HEADERS] = [headersOf('ratelimit'), headersOf('fast')];
 
 /** Fast mode has limits of its own, and only on tokens. */
 export function allowanceOf(headers: Headers, isFast = false): Allowance {
   const allowance: Allowance = {};
-  for (const dimension of ['requests', 'input', 'output'] as const) {
-    const name = `anthropic-${isFast ? 'fast' : 'ratelimit'}-${HEADER_NAMES[dimension]}`;
-    const limit = Number(headers.get(`${name}-limit`));
-    const remaining = limit > 0 ? Number.parseFloat(headers.get(`${name}-remaining`) ?? '') : Number.NaN;
+  for (const [dimension, limitName, remainingName] of isFast ? FAST_HEADERS : USUAL_HEADERS) {
+    const limit = Number(headers.get(limitName));
+    const remaining = limit > 0 ? Number.parseFloat(headers.get(remainingName) ?? '') : Number.NaN;
     if (Number.isFinite(limit + remaining)) allowance[dimension] = { limit, remaining };
   }
   return allowance;

@@ -102,7 +102,7 @@ export class CallStore {
   }
 
   /** Records how an attempt ended, if the token still counts, and ends the holder's job. */
-  async endAttempt(holder: Holder, index?: number, end: AttemptEnd = {}): Promise<void> {
+  endAttempt(holder: Holder, index?: number, end: AttemptEnd = {}): Promise<unknown> {
     const { outcome, again, call, failure, sharable } = end;
     const operation: Operation = {
       op: 'endAttempt',
@@ -110,7 +110,7 @@ export class CallStore {
       args: { index, again, failure, sharable, ...holder },
     };
     if (call) operation.payloads = [toWellFormedJson(call)];
-    await (outcome ? sendOutcome(this.link, operation, outcome) : this.link.send(operation));
+    return outcome ? sendOutcome(this.link, operation, outcome) : this.link.send(operation);
   }
 
   /** `event` is JSON, for the run's viewers. */
