@@ -27,8 +27,8 @@ function createClient(options: ClientOptions): Anthropic {
   // The SDK logs to stdout, where results go.
   return new Anthropic({
     logger: new Console(process.stderr),
-    fetch: needsRealFetch(options) ? undefined : leanFetch,
     ...options,
+    fetch: options.fetch ?? (needsRealFetch(options) ? undefined : leanFetch),
   });
 }
 

@@ -57,6 +57,8 @@ export async function leanFetch(target: string | URL | Request, init: Init = {})
   }
   const decoder = DECODERS[String(headers['content-encoding'])];
   const decoded: Readable | undefined = decoder && pipeline(incoming, decoder(), () => {});
+  // A pipeline would see that its decoder has failed only when the next bytes came.
+  decoded?.once('close', incoming.hangUp);
   const readText = (): Promise<string> => (decoded ? text(decoded) : incoming.text());
   return {
     ok: status < 300,
