@@ -19,16 +19,19 @@ export interface ContextSource {
 
 const SOURCE = Symbol('source');
 
+type Source = ContextSource & { callLog?: Logger };
+
 interface Sourced {
-  [SOURCE]: ContextSource & { callLog?: Logger };
+  /** A function, because printing with `%o` would show an object's fields, and the secret is one. */
+  [SOURCE](): Source;
 }
 
-function lazy(make: (source: Sourced[typeof SOURCE]) => unknown): PropertyDescriptor {
+function lazy(make: (source: Source) => unknown): PropertyDescriptor {
   return {
     enumerable: true,
     configurable: true,
     get(this: Sourced) {
-      return make(this[SOURCE]);
+      return make(this[SOURCE]());
     },
   };
 }
@@ -50,7 +53,9 @@ const COSTLY_FIELDS = Object.entries({
 export function createContext(source: ContextSource): ToolContext {
   const { runId, group, context, progress } = source;
   const given = Object.defineProperty({ runId, group, context, resource: undefined, progress }, SOURCE, {
-    value: source,
+    value: () => source,
+    // A proxy may wrap only what is configurable.
+    configurable: true,
   });
   for (const [name, field] of COSTLY_FIELDS) Object.defineProperty(given, name, field);
   return given as ToolContext;
