@@ -1,7 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pino from 'pino';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { defer } from '../../src/index.js';
+import { CallStore } from '../../src/store/calls.js';
+import { toolUse } from '../../src/testing/index.js';
 import { prompts, resultsOf, withAgent } from '../batches/support.js';
 import { addClient, addWorker, rawRedis, startFleet, tool, until } from '../support/fleet.js';
 import { callThenEcho, dump, gate, times } from '../support/probes.js';
@@ -45,6 +47,24 @@ test('a record that cannot be read stops no other run, and is reported', async (
   const run = await mill.submit('agent', 'sign');
   expect((await run.result()).text).toMatch(/timed out/);
   expect((await mill.runs.list()).map(({ runId }) => runId)).toContain(run.id);
+});
+
+test('an outcome that has gone missing fails no other operation of its script', async () => {
+  const { run, open } = gate();
+  const tools = [tool('quick', () => 'Done.'), tool('held', run, { runIn: 'coordinator' })];
+  const script = [[toolUse('quick'), toolUse('held')], 'Done.'];
+  const { mill, config } = await startFleet({ script, agent: { tools } });
+  const [damaged, sound] = await Promise.all(['damaged', 'sound'].map((id) => mill.submit('agent', 'Go.', { id })));
+  const [redis, callsOf] = [rawRedis(), ({ id }) => `turnmill:{${config.namespace}}:calls:${id}`];
+  await until(async () => expect(await redis.hexists(callsOf(sound), 'outcome:0')).toBe(1));
+  await until(async () => expect(await redis.hdel(callsOf(damaged), 'outcome:0')).toBe(1));
+  const ending = vi.spyOn(CallStore.prototype, 'endAttempt');
+  onTestFinished(() => ending.mockRestore());
+  open();
+
+  expect(await sound.result()).toMatchObject({ status: 'succeeded' });
+  const index = ending.mock.calls.findIndex(([{ id }]) => id === sound.id);
+  await expect(ending.mock.results[index].value).resolves.toBeDefined();
 });
 
 test('an error in a script is not taken for an outage, and names its file and line', async () => {

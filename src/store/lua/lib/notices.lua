@@ -8,6 +8,10 @@ end
 
 -- A list as the body becomes a JSON array. Lua hashes each string that it makes, so the parts are joined only once.
 function notices.send(token, topic, kind, body)
+  -- Here a missing part fails one operation. In the join it would fail the whole script.
+  for index = 1, type(body) == 'table' and #body or 0 do
+    if not body[index] then error('A part of a notice is missing.') end
+  end
   local inbox = notices.inboxOf(token)
   if (kind == 'wake' or kind == 'passed') and inbox == sent.inbox then inbox = 'reply' end
   local parts = lines[inbox] or {}
