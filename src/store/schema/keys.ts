@@ -133,6 +133,8 @@ export const KEYS = {
   archiveProblem: { type: 'string' },
   /** The items of lua/lib/archive.lua that are to be written, by when they changed, or at 0 or less if they cannot wait. */
   toArchive: { type: 'zset' },
+  /** The batches' parts in `toArchive` whose last write failed. Each may carry a deletion, so no submission holds it back. */
+  givenUp: { type: 'set' },
   /** Every object is named by its run or in `copies`, or else is a draft until a time, or is to be erased. */
   drafts: { type: 'zset' },
   toErase: { type: 'set' },

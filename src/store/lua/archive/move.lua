@@ -33,11 +33,18 @@ local function scan()
   return upTo ~= '+inf'
 end
 
--- A batch's part may have been claimed for a deletion.
-local function giveUp(object, score)
+-- The score up to which items are due.
+local function dueUpTo(idleMs)
+  return math.max(archive.AFTER_THOSE, groups.memoryShare() > SHORT_OF_MEMORY_ABOVE and now or now - idleMs)
+end
+
+-- The item is due again at once, but behind the others that are, so one that always fails does not stop them. A client
+-- or a worker that is leaving does not know the idle time of whoever tries next, so it gives a score that needs none.
+local function giveUp(object, idleMs)
   local version, item = string.match(object, '^(%S+) (.*)$')
   archive.keep(version, item, false)
-  archive.note(item, string.find(item, '^run ') and score or archive.FOR_A_DELETION)
+  archive.note(item, idleMs and idleMs >= 0 and dueUpTo(idleMs) or archive.AFTER_THOSE)
+  if not string.find(item, '^run ') then exec('SADD', keys.givenUp(), item) end
 end
 
 -- A writer that was only paused may write its object after that was erased, and die before it says so. So the object is
@@ -70,7 +77,7 @@ end
 -- Reply: { drafts, erase, more }: the objects to write, those to erase, and whether to ask again at once.
 function ops.claimArchiving(args)
   for _, object in ipairs(exec('ZRANGEBYSCORE', keys.drafts(), 0, now, 'LIMIT', 0, SCANNED_AT_ONCE)) do
-    giveUp(object, archive.AFTER_THOSE)
+    giveUp(object, args.idleMs)
     eraseAgainLater(object)
   end
   for _, object in ipairs(exec('ZRANGEBYSCORE', keys.lapsedDrafts(), 0, now, 'LIMIT', 0, SCANNED_AT_ONCE)) do
@@ -79,12 +86,11 @@ function ops.claimArchiving(args)
   local more, latest, drafts, bytes = false, archive.FOR_A_DELETION, {}, 0
   if args.idleMs then
     more = scan()
-    local isShort = exec('EXISTS', keys.toArchive()) == 1 and groups.memoryShare() > SHORT_OF_MEMORY_ABOVE
-    latest = math.max(archive.AFTER_THOSE, isShort and now or now - args.idleMs)
+    if exec('EXISTS', keys.toArchive()) == 1 then latest = dueUpTo(args.idleMs) end
   end
   local due = exec('ZRANGEBYSCORE', keys.toArchive(), '-inf', latest, 'WITHSCORES', 'LIMIT', 0, args.count)
   local function claim(item, score)
-    local size, batch = sizeOf(item, score == archive.FOR_A_DELETION)
+    local size, batch = sizeOf(item, exec('SREM', keys.givenUp(), item) == 1 or score == archive.FOR_A_DELETION)
     if not size then return end
     drafts[#drafts + 1], bytes = archive.draft(item, args.leaseMs) .. ' ' .. item, bytes + size
     -- The last rows of a batch are followed by its last pages, and those by its own object.
@@ -100,10 +106,9 @@ function ops.claimArchiving(args)
   return { drafts = drafts[1] and drafts, erase = erase[1] and erase, more = more }
 end
 
--- For an object that could not be written. A run is due again at once, but behind the others that are, so one that
--- always fails does not stop them. Args: object, idleMs.
+-- For an object that could not be written. Args: object, idleMs.
 function ops.giveUpDraft(args)
-  if exec('ZSCORE', keys.drafts(), args.object) then giveUp(args.object, now - (args.idleMs or 0)) end
+  if exec('ZSCORE', keys.drafts(), args.object) then giveUp(args.object, args.idleMs) end
 end
 
 -- Args: id, version, the `seq`, `step` and `copy` that the run had when it was read, and whether it is too `large` for

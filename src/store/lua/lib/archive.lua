@@ -89,7 +89,9 @@ function archive.forgetBatch(batch)
   for item, version in pairs(copiesOf(batch)) do
     archive.erase(version, item)
   end
-  exec('ZREM', keys.toArchive(), 'batch ' .. batch.key, unpack(exec('HKEYS', keys.unpaged(batch.key))))
+  local items = { 'batch ' .. batch.key, unpack(exec('HKEYS', keys.unpaged(batch.key))) }
+  exec('ZREM', keys.toArchive(), unpack(items))
+  exec('SREM', keys.givenUp(), unpack(items))
   exec('UNLINK', keys.copies(batch.key), keys.unpaged(batch.key))
   abandonUploads(batch)
 end
