@@ -32,6 +32,17 @@ async function versionsIn(archive: Archive, folder: string): Promise<Map<string,
   return objects;
 }
 
+async function forEachObject(
+  objects: Iterable<Version[]>,
+  work: (versions: Version[]) => Promise<void>,
+): Promise<void> {
+  const left = [...objects].values();
+  const workThrough = async (): Promise<void> => {
+    for (const versions of left) await work(versions);
+  };
+  await Promise.all(Array.from({ length: OBJECTS_AT_ONCE }, workThrough));
+}
+
 /** Batches come first, with no rows, then the runs, and last what the pages know of the rows. */
 class Restorer {
   readonly restored: Restored = { runs: 0, batches: 0, problems: [] };
@@ -52,12 +63,26 @@ class Restorer {
       const control = await this.beginBatch(parts);
       if (control) begun.push([control, parts]);
     }
-    const runs = (await versionsIn(this.archive, 'runs/')).values();
-    const restoreRuns = async (): Promise<void> => {
-      for (const versions of runs) await this.restoreRun(versions);
-    };
-    await Promise.all(Array.from({ length: OBJECTS_AT_ONCE }, restoreRuns));
+    for (const runs of await this.runsDeepestFirst()) await forEachObject(runs, (run) => this.restoreRun(run));
     for (const [control, parts] of begun) await this.endBatch(control, parts);
+  }
+
+  /**
+   * A deletion reaches only the sub-agents and judges that Redis knows of, so they come back before the run above them.
+   * Only an object tells its depth, and it is read again later because all of them may not fit in memory.
+   */
+  private async runsDeepestFirst(): Promise<Version[][][]> {
+    const levels = new Map<number, Version[][]>();
+    await forEachObject((await versionsIn(this.archive, 'runs/')).values(), async (versions) => {
+      const run = await this.latest<RunObject>(versions, 'run');
+      if (!run) return;
+      const { depth = 0, judged } = run.object.control;
+      const level = judged ? 1 : depth;
+      const runs = levels.get(level) ?? [];
+      runs.push(versions.filter(({ version }) => version <= run.version));
+      levels.set(level, runs);
+    });
+    return [...levels].sort(([a], [b]) => b - a).map(([, runs]) => runs);
   }
 
   private async beginBatch(parts: Map<string, Version[]>): Promise<BatchControl | undefined> {

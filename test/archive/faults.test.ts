@@ -1,14 +1,18 @@
 import { readdirSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { pino } from 'pino';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Archive } from '../../src/archive/archive.js';
 import { resolveConfig } from '../../src/config/config.js';
+import { TurnmillError } from '../../src/core/errors.js';
+import { defineAgent } from '../../src/index.js';
 import { diagnose } from '../../src/local/doctor/index.js';
+import { Restoring } from '../../src/store/archive/restoring.js';
 import { BatchStore } from '../../src/store/batches.js';
-import { fault } from '../../src/testing/index.js';
+import { fault, toolUse } from '../../src/testing/index.js';
 import { collect } from '../conversations/support.js';
-import { addClient, addWorker, tool, until } from '../support/fleet.js';
+import { addClient, addWorker, MODEL, tool, until } from '../support/fleet.js';
 import { gate, ownRedis, times } from '../support/probes.js';
 import { folderPlace, newFolder } from './places.js';
 import { CUT, startArchiving, viewOf } from './support.js';
@@ -31,6 +35,40 @@ function holdWrite(words, when) {
     reached: () => until(() => expect(held.calls).toHaveLength(1)),
     release: () => held.open() ?? until(() => expect(held.done).toBe(true)),
   };
+}
+
+/** Refuses to write the objects whose names have these words, until it is restored. */
+function refuseWrites(words) {
+  const { write } = Archive.prototype;
+  const spy = vi.spyOn(Archive.prototype, 'write').mockImplementation(function (name, ...rest) {
+    const refusal = new TurnmillError('archive_unavailable', 'Permission denied.');
+    return name.includes(words) ? Promise.reject(refusal) : write.call(this, name, ...rest);
+  });
+  onTestFinished(() => spy.mockRestore());
+  return spy;
+}
+
+/** Restores one run at a time, the oldest of those that are ready first, and deletes this one as soon as it is back. */
+async function restoreAndDelete({ mill }, runId) {
+  const { run } = Restoring.prototype;
+  const ready = [];
+  let turn = Promise.resolve();
+  const spy = vi.spyOn(Restoring.prototype, 'run').mockImplementation(function (...args) {
+    return new Promise((resolve, reject) => {
+      ready.push({ args, resolve, reject });
+      turn = turn.then(async () => {
+        await sleep(50);
+        const next = ready.sort((a, b) => a.args[0].control.seq - b.args[0].control.seq).shift();
+        const restore = async () => {
+          const state = await run.apply(this, next.args);
+          if (next.args[0].control.id === runId) expect(await mill.run(runId).delete()).toBe(true);
+          return state;
+        };
+        await restore().then(next.resolve, next.reject);
+      });
+    });
+  });
+  await mill.archive.restore().finally(() => spy.mockRestore());
 }
 
 function logged() {
@@ -165,11 +203,11 @@ test.each(['run', 'batch'])('a %s that is deleted just after a restore has read 
   await (kind === 'run' ? doomed.result() : doomed.wait());
   await fleet.settled();
   await fleet.worker.close();
-  const { read } = Archive.prototype;
-  vi.spyOn(Archive.prototype, 'read').mockImplementationOnce(async function (...args) {
-    const object = await read.apply(this, args);
+  const step = kind === 'run' ? 'run' : 'beginBatch';
+  const real = Restoring.prototype[step];
+  vi.spyOn(Restoring.prototype, step).mockImplementationOnce(async function (...args) {
     await doomed.delete();
-    return object;
+    return real.apply(this, args);
   });
   onTestFinished(() => vi.restoreAllMocks());
 
@@ -205,6 +243,42 @@ test.each(['finished', 'only recorded'])(
   },
 );
 
+test("a run that is deleted during a restore takes its sub-agents' runs with it, at any depth", async () => {
+  const inner = defineAgent({ name: 'inner', description: 'Helps.', model: MODEL });
+  const outer = defineAgent({ name: 'outer', description: 'Helps.', model: MODEL, tools: [inner] });
+  const script = ({ prompt, turn }) =>
+    turn === 0 && prompt !== 'Hello' ? toolUse(prompt, { task: prompt === 'outer' ? 'inner' : 'Hello' }) : 'Done.';
+  const fleet = await startArchiving(await folderPlace(), { script, agent: { tools: [outer] } });
+  const { runId } = await fleet.ask('outer');
+  await fleet.settled();
+  expect(await fleet.names()).toHaveLength(3);
+  await fleet.loseRedis();
+
+  await restoreAndDelete(fleet, runId);
+  expect(await fleet.names()).toEqual([]);
+  expect(await fleet.mill.runs.list()).toEqual([]);
+  await fleet.expectSound();
+});
+
+test('a row that is deleted during a restore takes its judges with it', async () => {
+  const script = ({ body }) =>
+    JSON.stringify(body.system ?? '').includes('rubric') ? JSON.stringify({ reason: 'Seen.', pass: true }) : 'Done.';
+  const agent = { graders: { polite: { rubric: 'It is polite.' } } };
+  const fleet = await startArchiving(await folderPlace(), { script, agent });
+  const batch = await fleet.mill.submitBatch('agent', ['SECRET', 'Other']);
+  await batch.wait();
+  await batch.grade();
+  const [{ runId }] = await collect(batch.results());
+  await fleet.settled();
+  expect(await fleet.names('runs/')).toHaveLength(4);
+  await fleet.loseRedis();
+
+  await restoreAndDelete(fleet, runId);
+  expect(await fleet.names('runs/')).toHaveLength(2);
+  expect(await fleet.inArchive()).not.toContain('SECRET');
+  await fleet.expectSound();
+});
+
 test('a batch whose restore was interrupted is neither canceled nor run again, until it is whole', async () => {
   const fleet = await startArchiving(await folderPlace());
   const { mill } = fleet;
@@ -232,13 +306,7 @@ test('a batch whose restore was interrupted is neither canceled nor run again, u
 });
 
 test('a run whose object can never be written does not keep the others from the archive', async () => {
-  const { write } = Archive.prototype;
-  const spy = vi.spyOn(Archive.prototype, 'write').mockImplementation(function (name, ...rest) {
-    return name.includes('/refused.')
-      ? Promise.reject(new Error('Permission denied.'))
-      : write.call(this, name, ...rest);
-  });
-  onTestFinished(() => spy.mockRestore());
+  const spy = refuseWrites('/refused.');
   const fleet = await startArchiving(await folderPlace());
   await fleet.ask('Hello', { id: 'refused' });
   await until(async () => expect((await fleet.mill.fleet.storage()).archive.problem).toContain('Permission denied'));
@@ -247,6 +315,45 @@ test('a run whose object can never be written does not keep the others from the 
   spy.mockRestore();
   await until(async () => expect(await fleet.names('runs/')).toHaveLength(2));
 });
+
+test('pages that can never be written do not keep anything else from the archive', async () => {
+  const spy = refuseWrites('/rows-');
+  const fleet = await startArchiving(await folderPlace());
+  await times(4, async () => (await fleet.mill.submitBatch('agent', ['Hello'])).wait());
+  const tried = () => new Set(spy.mock.calls.flatMap(([name]) => name.match(/.*\/rows-/) ?? []));
+  await until(() => expect(tried().size).toBe(4));
+  await fleet.ask('Hello', { id: 'later' });
+  await until(async () => expect((await fleet.names('runs/')).join()).toContain('/later.'));
+  spy.mockRestore();
+  await fleet.settled();
+  expect(await fleet.inRedis()).not.toContain('PRIVATE');
+});
+
+test.each(['finished', 'been restored in part'])(
+  'a deleted row leaves a page that could not be written at first, in a batch that has %s',
+  async (state) => {
+    const place = await folderPlace();
+    const fleet = await startArchiving(place);
+    const batch = await fleet.mill.submitBatch('agent', ['SECRET', 'Other', 'Lost']);
+    await batch.wait();
+    const [deleted, , lost] = await collect(batch.results());
+    await fleet.settled();
+    await fleet.worker.close();
+    if (state !== 'finished') {
+      const name = (await fleet.names('runs/')).find((each) => each.includes(lost.runId));
+      await place.storage.remove([name]);
+      await fleet.loseRedis();
+      expect((await fleet.mill.archive.restore()).problems).toEqual([expect.stringContaining('lacks 1')]);
+    }
+
+    const spy = refuseWrites('/rows-');
+    await fleet.mill.run(deleted.runId).delete();
+    await addWorker({ ...fleet.config, archiveAfterMs: 3_600_000 });
+    await until(async () => expect((await fleet.mill.fleet.storage()).archive.problem).toContain('Permission denied'));
+    spy.mockRestore();
+    await until(async () => expect(await fleet.inArchive()).not.toContain('SECRET'));
+  },
+);
 
 test('a restore erases nothing if Redis loses its batch again meanwhile', async () => {
   const fleet = await startArchiving(await folderPlace());
