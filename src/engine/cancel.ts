@@ -4,6 +4,7 @@ import { TurnmillError } from '../core/errors.js';
 import type { RunResult } from '../core/result.js';
 import { keepMsOf } from '../core/retention.js';
 import type { Stop } from '../store/runs.js';
+import { beingRestored } from '../store/script-errors.js';
 import type { Store } from '../store/store.js';
 import { openLease } from './acquire.js';
 import { knownAgent } from './agents.js';
@@ -73,11 +74,16 @@ export async function cancelRun(
 export async function deleteRun(store: Store, config: ReadyConfig, id: string, ifExpired = false): Promise<boolean> {
   for (let existed = false; ; existed = true) {
     const step = (): ReturnType<Store['runs']['delete']> => store.runs.delete(id, ifExpired);
-    const { state, children = [] } = await step().catch(async (error: unknown) => {
+    const {
+      state,
+      children = [],
+      batch,
+    } = await step().catch(async (error: unknown) => {
       if (error instanceof TurnmillError) throw error;
       await store.salvageForDeletion(id);
       return step();
     });
+    if (batch) throw beingRestored(batch);
     if (state !== 'busy') return existed || state === 'deleted';
     await endStoppedRun(store, config, id);
     await Promise.all(children.map((child) => deleteRun(store, config, child)));

@@ -68,7 +68,7 @@ class Restorer {
   }
 
   /**
-   * A deletion reaches only the sub-agents and judges that Redis knows of, so they come back before the run above them.
+   * A deletion reaches only the sub-agents' runs that Redis knows of, so they come back before the run above them.
    * Only an object tells its depth, and it is read again later because all of them may not fit in memory.
    */
   private async runsDeepestFirst(): Promise<Version[][][]> {
@@ -76,11 +76,10 @@ class Restorer {
     await forEachObject((await versionsIn(this.archive, 'runs/')).values(), async (versions) => {
       const run = await this.latest<RunObject>(versions, 'run');
       if (!run) return;
-      const { depth = 0, judged } = run.object.control;
-      const level = judged ? 1 : depth;
-      const runs = levels.get(level) ?? [];
+      const { depth = 0 } = run.object.control;
+      const runs = levels.get(depth) ?? [];
       runs.push(versions.filter(({ version }) => version <= run.version));
-      levels.set(level, runs);
+      levels.set(depth, runs);
     });
     return [...levels].sort(([a], [b]) => b - a).map(([, runs]) => runs);
   }

@@ -203,7 +203,7 @@ export class RunStore {
   delete(
     id: string,
     ifExpired: boolean,
-  ): Promise<{ state: 'deleted' | 'absent' | 'kept' | 'busy'; children?: string[] }> {
+  ): Promise<{ state: 'deleted' | 'absent' | 'kept' | 'busy' | 'restoring'; children?: string[]; batch?: string }> {
     return this.link.ask({ op: 'delete', access: 'small', args: { id, ifExpired } });
   }
 

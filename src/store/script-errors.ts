@@ -1,6 +1,6 @@
 import type { Script } from '#lua';
 import { TurnmillError } from '../core/errors.js';
-import { FORMAT } from './schema/index.js';
+import { batchIdOf, FORMAT } from './schema/index.js';
 
 /** What Redis answers when it cannot take a command now, but may later. */
 const PASSING = /\b(OOM|READONLY|MISCONF|NOREPLICAS|LOADING|BUSY|MASTERDOWN|CLUSTERDOWN|TRYAGAIN|NOPERM|ACL)\b/;
@@ -18,6 +18,13 @@ export function located(message: string, { starts }: Script): string {
     const [start, file] = starts.findLast(([line]) => line <= Number(number)) as Script['starts'][number];
     return `${file}:${Number(number) - start + 1}`;
   });
+}
+
+export function beingRestored(batchKey: string): TurnmillError {
+  return new TurnmillError(
+    'conflict',
+    `Batch ${batchIdOf(batchKey)} is being restored. Wait for turnmill archive restore to finish, or run that again.`,
+  );
 }
 
 export function otherFormat(format: number): TurnmillError {

@@ -48,8 +48,8 @@ function refuseWrites(words) {
   return spy;
 }
 
-/** Restores one run at a time, the oldest of those that are ready first, and deletes this one as soon as it is back. */
-async function restoreAndDelete({ mill }, runId) {
+/** Restores one run at a time, the oldest of those that are ready first, and acts as soon as this one is back. */
+async function restoreAnd({ mill }, runId, act) {
   const { run } = Restoring.prototype;
   const ready = [];
   let turn = Promise.resolve();
@@ -61,7 +61,7 @@ async function restoreAndDelete({ mill }, runId) {
         const next = ready.sort((a, b) => a.args[0].control.seq - b.args[0].control.seq).shift();
         const restore = async () => {
           const state = await run.apply(this, next.args);
-          if (next.args[0].control.id === runId) expect(await mill.run(runId).delete()).toBe(true);
+          if (next.args[0].control.id === runId) await act(mill.run(runId));
           return state;
         };
         await restore().then(next.resolve, next.reject);
@@ -254,13 +254,13 @@ test("a run that is deleted during a restore takes its sub-agents' runs with it,
   expect(await fleet.names()).toHaveLength(3);
   await fleet.loseRedis();
 
-  await restoreAndDelete(fleet, runId);
+  await restoreAnd(fleet, runId, async (run) => expect(await run.delete()).toBe(true));
   expect(await fleet.names()).toEqual([]);
   expect(await fleet.mill.runs.list()).toEqual([]);
   await fleet.expectSound();
 });
 
-test('a row that is deleted during a restore takes its judges with it', async () => {
+test("a row can be deleted only once its batch is restored, which keeps the other rows' scores", async () => {
   const script = ({ body }) =>
     JSON.stringify(body.system ?? '').includes('rubric') ? JSON.stringify({ reason: 'Seen.', pass: true }) : 'Done.';
   const agent = { graders: { polite: { rubric: 'It is polite.' } } };
@@ -273,7 +273,9 @@ test('a row that is deleted during a restore takes its judges with it', async ()
   expect(await fleet.names('runs/')).toHaveLength(4);
   await fleet.loseRedis();
 
-  await restoreAndDelete(fleet, runId);
+  await restoreAnd(fleet, runId, (run) => expect(run.delete()).rejects.toThrow('is being restored'));
+  expect(await fleet.mill.run(runId).delete()).toBe(true);
+  expect(await collect(batch.results())).toMatchObject([{ status: 'succeeded', scores: { polite: 1 } }]);
   expect(await fleet.names('runs/')).toHaveLength(2);
   expect(await fleet.inArchive()).not.toContain('SECRET');
   await fleet.expectSound();

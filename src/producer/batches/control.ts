@@ -7,7 +7,8 @@ import { finishDeletions } from '../../engine/archiving.js';
 import { advanceIntent } from '../../engine/cancel.js';
 import type { BatchChange, StoredBatch } from '../../store/batches.js';
 import { RESTORING } from '../../store/schema/constants.js';
-import { type AgentFacts, type BatchControl, batchIdOf, batchKey, type RunControl } from '../../store/schema/index.js';
+import { type AgentFacts, type BatchControl, batchKey, type RunControl } from '../../store/schema/index.js';
+import { beingRestored } from '../../store/script-errors.js';
 import type { Store } from '../../store/store.js';
 
 const RETRIES_AT_ONCE = 200;
@@ -41,11 +42,7 @@ export function writeNote(store: Store, key: string, name: string, value: unknow
 
 /** The archive may have rows that Redis lacks as yet. A cancel would lose them, and a submission run them again. */
 export function checkNotRestoring(batch: BatchControl | undefined): void {
-  if (batch?.storing !== RESTORING) return;
-  throw new TurnmillError(
-    'conflict',
-    `Batch ${batchIdOf(batch.key)} is being restored. Wait for turnmill archive restore to finish, or run that again.`,
-  );
+  if (batch?.storing === RESTORING) throw beingRestored(batch.key);
 }
 
 /** Records a cancel or a delete, and carries it out. Should this process die, the fleet does. False if there is no batch. */

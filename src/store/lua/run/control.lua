@@ -39,15 +39,19 @@ function ops.retry(args)
 end
 
 -- With `ifExpired`, it does nothing to a run that has been opened again, or whose `onFinish` is not done.
--- Args: id, ifExpired. Reply: { state, children }. It is `busy` until the run has ended and its sub-agents' are gone.
+-- Args: id, ifExpired. Reply: { state, children, batch }. It is `busy` until the run has ended and its sub-agents' are
+-- gone, and `restoring` while its batch is, whose pages would be written again without the rows that have yet to come.
 function ops.delete(args)
   local run, intent = records.run(args.id), 'run:' .. args.id
   if not run then return { state = 'absent', removed = exec('ZREM', keys.intents(), intent) } end
+  local isRestoring = (records.batch(run) or {}).storing == schema.RESTORING
   if args.ifExpired and not run.deleting then
+    local isHeld = run.hooks or isRestoring
     local isDue = (tonumber(exec('ZSCORE', keys.intents(), intent)) or math.huge) <= now
-    if isDue and run.hooks then exec('ZADD', keys.intents(), now + runs.CHECK_MS, intent) end
-    if not isDue or run.hooks then return { state = 'kept' } end
+    if isDue and isHeld then exec('ZADD', keys.intents(), now + runs.CHECK_MS, intent) end
+    if not isDue or isHeld then return { state = 'kept' } end
   end
+  if isRestoring then return { state = 'restoring', batch = run.group } end
   local children = exec('ZRANGE', keys.index('parent:' .. run.id), 0, CHILDREN_AT_ONCE - 1)
   if not children[1] and not run.admitted then return endings.remove(run) or { state = 'deleted' } end
   run.deleting = true
