@@ -472,11 +472,14 @@ test('with no archive, a Redis that fills up says so long before, and keeps ever
   const { server } = await ownRedis(['--maxmemory', '8mb', '--appendonly', 'no']);
   const { mill, ask, config } = await startArchiving({}, { config: { redis: server.url } });
   const first = await ask('cut');
-  while ((await mill.fleet.storage()).state === 'ok') await ask('cut');
-  const fix = expect.stringContaining('TURNMILL_ARCHIVE');
-  expect(await diagnose(config)).toContainEqual(
-    expect.objectContaining({ check: 'redis_memory', level: 'advice', fix }),
-  );
+  // Redis's buffers come and go, so the first reading above the mark may not last.
+  let finding = { level: 'ok' };
+  while (finding.level === 'ok') {
+    await ask('cut');
+    if ((await mill.fleet.storage()).state === 'ok') continue;
+    finding = (await diagnose(config)).find(({ check }) => check === 'redis_memory');
+  }
+  expect(finding).toMatchObject({ level: 'advice', fix: expect.stringContaining('TURNMILL_ARCHIVE') });
   const fill = async () => ask('cut').then(fill);
   await expect(fill()).rejects.toMatchObject({ code: 'redis_full' });
   expect((await mill.run(first.runId).details()).messages).toHaveLength(4);
