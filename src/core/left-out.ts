@@ -1,5 +1,6 @@
 import { stringifyJson } from './json.js';
 import { fits, makeRoomForMedia, mediaIn, NO_MEDIA, plus } from './media-room.js';
+import { onceFor } from './once.js';
 import { withPieces } from './pieces.js';
 import type { Refusal, Run } from './run.js';
 import { anyEntry, type Entry, type InputEntry, lastKeptReply, toolUsesOf } from './transcript.js';
@@ -26,19 +27,12 @@ export const isSentMessage = (entry: Entry | undefined): entry is InputEntry =>
 const followsFullWindow = (entry: Entry): boolean =>
   isSentMessage(entry) && entry.previous?.error?.code === 'context_window';
 
-const sizes = new WeakMap<Entry, number>();
-
-function sizeOf(entry: Entry): number {
+const sizeOf = onceFor((entry: Entry): number => {
   if (entry.kind === 'reply' && entry.discarded) return 0;
-  let size = sizes.get(entry);
-  if (size === undefined) {
-    const weigh = (_key: string, value: { type?: string } | null): unknown =>
-      value?.type === 'image' ? ' '.repeat(IMAGE_CHARS) : value;
-    size = JSON.stringify(entry.kind === 'input' ? entry.messages : entry.content, weigh).length;
-    sizes.set(entry, size);
-  }
-  return size;
-}
+  const weigh = (_key: string, value: { type?: string } | null): unknown =>
+    value?.type === 'image' ? ' '.repeat(IMAGE_CHARS) : value;
+  return JSON.stringify(entry.kind === 'input' ? entry.messages : entry.content, weigh).length;
+});
 
 const asNote = (entry: InputEntry, note: string): Entry => ({ ...entry, messages: [{ role: 'user', content: note }] });
 

@@ -1,5 +1,6 @@
 import { measureImage } from './blocks.js';
 import { LIMITS } from './limits.js';
+import { onceFor } from './once.js';
 import { mayHavePieces, type Piece, piecesOf, withPieces } from './pieces.js';
 import type { Entry } from './transcript.js';
 
@@ -20,23 +21,14 @@ const NOTE: Piece = { type: 'text', text: '[This image is left out, to make room
 
 const maxImagesOf = (model: string): number => (/claude-(3-|[a-z]+-4-([0-5](?!\d)|\d{8}))/.test(model) ? 100 : 600);
 
-const loads = new WeakMap<Piece, Load>();
+const loadOfMedia = onceFor((piece: Piece): Load => {
+  const data = piece.type === 'image' && piece.source.type === 'base64' && piece.source.data;
+  const isLarge = data && measureImage(Buffer.from(data, 'base64')).longestSide > FEW.pixels;
+  return { bytes: JSON.stringify(piece).length, images: piece.type === 'image' ? 1 : 0, largeImages: isLarge ? 1 : 0 };
+});
 
-function loadOf(piece: Piece): Load {
-  if (piece.type === 'text' || piece.type === 'browser_state') return NO_MEDIA;
-  let load = loads.get(piece);
-  if (!load) {
-    const data = piece.type === 'image' && piece.source.type === 'base64' && piece.source.data;
-    const isLarge = data && measureImage(Buffer.from(data, 'base64')).longestSide > FEW.pixels;
-    load = {
-      bytes: JSON.stringify(piece).length,
-      images: piece.type === 'image' ? 1 : 0,
-      largeImages: isLarge ? 1 : 0,
-    };
-    loads.set(piece, load);
-  }
-  return load;
-}
+const loadOf = (piece: Piece): Load =>
+  piece.type === 'text' || piece.type === 'browser_state' ? NO_MEDIA : loadOfMedia(piece);
 
 function combine(load: Load, piece: Piece, sign: 1 | -1): Load {
   const { bytes, images, largeImages } = loadOf(piece);
@@ -57,17 +49,11 @@ export function fits({ bytes, images, largeImages }: Load, model: string, share 
 /** A tool can take another screenshot, but nothing could bring back what a user has sent. */
 export const givesWay = (entry: Entry, piece: Piece): boolean => entry.kind === 'results' && piece.type === 'image';
 
-const media = new WeakMap<Entry, Piece[]>();
+const findMedia = onceFor((entry: Entry): Piece[] =>
+  piecesOf(entry).flatMap(({ piece }) => (loadOf(piece) === NO_MEDIA ? [] : piece)),
+);
 
-export function mediaIn(entry: Entry): Piece[] {
-  if (!mayHavePieces(entry)) return [];
-  let pieces = media.get(entry);
-  if (!pieces) {
-    pieces = piecesOf(entry).flatMap(({ piece }) => (loadOf(piece) === NO_MEDIA ? [] : piece));
-    media.set(entry, pieces);
-  }
-  return pieces;
-}
+export const mediaIn = (entry: Entry): Piece[] => (mayHavePieces(entry) ? findMedia(entry) : []);
 
 /** Leaves the oldest images out, if the entry at `latest` would not fit beside them. Gives the load that remains. */
 export function makeRoomForMedia(entries: Entry[], latest: number, model: string): { load: Load; isEdited: boolean } {

@@ -82,7 +82,7 @@ function patientOptions(own?: unknown): Anthropic.RequestOptions['fetchOptions']
 }
 
 /** Gives a request through any other `fetch` what `leanFetch` has: all the time it needs, and exact numbers. */
-export function optionsForOwnFetch(client: Anthropic, signal?: AbortSignal): Anthropic.RequestOptions {
+export function optionsForOwnFetch(client: Anthropic, signal: AbortSignal): Anthropic.RequestOptions {
   const { fetch: own, fetchOptions } = client as unknown as { fetch: unknown; fetchOptions?: { dispatcher?: unknown } };
   // A function of the user's may have a dispatcher of its own, such as a proxy, which must not be replaced.
   const isRouteKnown = own === globalThis.fetch || fetchOptions?.dispatcher !== undefined;

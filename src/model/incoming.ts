@@ -8,8 +8,8 @@ export interface Head {
 const utf8 = new TextDecoder();
 
 /**
- * A response as it comes from undici's dispatcher. A stream for each would cost a tenth of a worker's time, and a reply
- * is read as fast as it comes. The callbacks are those that the dispatcher of every Node version calls.
+ * A response as it comes from undici's dispatcher. A stream for each would cost a few percent of a worker's time, and a
+ * reply is read as fast as it comes. These callbacks are deprecated, but Node 20's own dispatcher knows no others.
  */
 export class Incoming implements Dispatcher.DispatchHandler, AsyncIterable<Buffer> {
   private readonly chunks: Buffer[] = [];

@@ -1,7 +1,6 @@
 /// <reference path="./linked-lua.d.ts" />
 import { fileOf, hot, hotFolder, type Script, whole } from '#lua';
 import { messageOf, TurnmillError } from '../core/errors.js';
-import { InFlight } from '../core/in-flight.js';
 import { parseJson, toWellFormedJson } from '../core/json.js';
 import type { Logger } from '../telemetry/logger.js';
 import { addressOf, type Connection, unavailable } from './connection.js';
@@ -31,17 +30,12 @@ export type Command = (string | number)[];
 /** A command, and the reply that it must give. A missing value is `false`. */
 export type Guard = { command: Command; reply: string | number | false };
 
-interface Unanswered {
-  reject(error: Error): void;
-  /** Takes it off the list of those that closing must reject. */
-  unlist(): void;
-}
-
-interface Request extends Unanswered {
+interface Request {
   /** What `main.lua` is told of it. */
   head: { file?: string; op: string; access: Access; args: { commands?: Command[] }; payloads: number; once?: string };
   payloads: string[];
   resolve(reply: never): void;
+  reject(error: Error): void;
 }
 
 type ScriptCommands = Record<'turnmillHot' | 'turnmillWhole', (argv: string[]) => Promise<unknown[]>>;
@@ -64,7 +58,7 @@ export class Link {
   closed = false;
   private queued: Request[] = [];
   private queuedChars = 0;
-  private readonly unanswered = new InFlight<Unanswered['reject']>();
+  private readonly unanswered = new Set<Pick<Request, 'reject'>>();
   private warnedAt = 0;
 
   constructor(
@@ -92,9 +86,7 @@ export class Link {
       payloads: payloads.length,
       once: operation.once && this.inbox.token(),
     };
-    return new Promise((resolve, reject) =>
-      this.enqueue({ head, payloads, resolve, reject, unlist: this.unanswered.add(reject) }),
-    );
+    return new Promise((resolve, reject) => this.enqueue({ head, payloads, resolve, reject }));
   }
 
   /** For an operation whose reply is one JSON value. */
@@ -128,14 +120,12 @@ export class Link {
   /** Reads payloads, which may be large, outside any script. */
   fetch<Reply>(read: (connection: Connection) => Promise<Reply>): Promise<Reply> {
     return new Promise((resolve, reject) => {
-      const request = { reject, unlist: this.unanswered.add(reject) };
+      const request = { reject };
       const attempt = (): void => {
-        if (this.closed) return void this.giveUp(request, this.explain(undefined));
+        if (this.closed) return void reject(this.explain(undefined));
+        this.unanswered.add(request);
         read(this.connection).then(
-          (reply) => {
-            request.unlist();
-            resolve(reply);
-          },
+          (reply) => this.unanswered.delete(request) && resolve(reply),
           (error: unknown) => this.fail(request, error, !messageOf(error).startsWith('WRONGTYPE'), attempt),
         );
       };
@@ -147,7 +137,8 @@ export class Link {
     this.closed = true;
     this.inbox.close();
     this.connection.disconnect();
-    this.unanswered.forEach((reject) => void reject(this.explain(undefined)));
+    for (const request of this.unanswered) request.reject(this.explain(undefined));
+    this.unanswered.clear();
   }
 
   explain(error: unknown): Error {
@@ -159,9 +150,10 @@ export class Link {
 
   private enqueue(request: Request): void {
     if (this.closed) {
-      this.giveUp(request, this.explain(undefined));
+      request.reject(this.explain(undefined));
       return;
     }
+    this.unanswered.add(request);
     // Under load it pays to let the other sockets add theirs. With nothing under way, it does not.
     if (this.queued.push(request) === 1)
       (this.unanswered.size > 1 ? setImmediate : process.nextTick)(() => this.flush());
@@ -212,7 +204,7 @@ export class Link {
         this.fail(request, error, isPassing(reply), () => this.enqueue(request));
         continue;
       }
-      request.unlist();
+      this.unanswered.delete(request);
       if (othersWait && !takesWork(request)) later.push(() => request.resolve(reply as never));
       else request.resolve(reply as never);
     }
@@ -230,18 +222,14 @@ export class Link {
     }
   }
 
-  private fail(request: Unanswered, error: unknown, isPassing: boolean, again: () => void): void {
+  private fail(request: Pick<Request, 'reject'>, error: unknown, isPassing: boolean, again: () => void): void {
     if (isPassing && this.patient && !this.closed) {
       this.warn(error);
       setTimeout(again, RETRY_MS).unref();
       return;
     }
-    this.giveUp(request, isPassing ? this.explain(error) : (error as Error));
-  }
-
-  private giveUp(request: Unanswered, error: Error): void {
-    request.unlist();
-    request.reject(error);
+    this.unanswered.delete(request);
+    request.reject(isPassing ? this.explain(error) : (error as Error));
   }
 
   private warn(error: unknown): void {

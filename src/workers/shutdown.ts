@@ -1,19 +1,18 @@
-import { InFlight } from '../core/in-flight.js';
-
-/** A worker stops in two stages. An `AbortSignal` would be slow, because there may be thousands of listeners. */
+/** A worker stops in two stages. Listeners are kept in sets, because there may be thousands. */
 export class Stage {
   reached = false;
-  private readonly listeners = new InFlight<() => void>();
+  private readonly listeners = new Set<() => void>();
 
   /** Calls back when the stage is reached, at once if it has been. Gives the function that stops listening. */
   listen(listener: () => void): () => void {
     if (this.reached) listener();
-    return this.listeners.add(listener);
+    this.listeners.add(listener);
+    return () => this.listeners.delete(listener);
   }
 
   reach(): void {
     this.reached = true;
-    this.listeners.forEach((listener) => void listener());
+    for (const listener of this.listeners) listener();
   }
 
   /** Ends early when the stage is reached. */
