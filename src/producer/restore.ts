@@ -88,12 +88,10 @@ class Restorer {
     const { restoring } = this.store.archive;
     const erasures = await restoring.erasures();
     const batch = await this.latest<BatchObject>(parts.get('batch') ?? [], 'batch');
-    const copies = Object.fromEntries([...parts].map(([part, [latest]]) => [part, (latest as Version).version]));
-    const state = batch && (await restoring.beginBatch(batch.object, copies, erasures));
+    const versions = Object.fromEntries([...parts].map(([part, all]) => [part, all.map(({ version }) => version)]));
+    const state = batch && (await restoring.beginBatch(batch.object, versions, erasures));
     if (state === 'stale') return this.beginBatch(parts);
-    if (!batch || state !== 'stored') return undefined;
-    for (const [part, versions] of parts) await this.eraseEarlier(part, batch.object.control.key, versions.slice(1));
-    return batch.object.control;
+    return state === 'stored' ? batch?.object.control : undefined;
   }
 
   private async restoreRun(versions: Version[]): Promise<void> {
@@ -102,18 +100,18 @@ class Restorer {
     const run = await this.latest<RunObject>(versions, 'run');
     if (!run) return;
     const { id, group, createdAt } = run.object.control;
-    const state = await restoring.run(run.object, run.version, erasures);
+    const own = [run.version];
+    for (const earlier of versions.filter(({ version }) => version < run.version)) {
+      // Another run may have had the id, in a Redis that was lost before.
+      const isSameRun = (await this.latest<RunObject>([earlier], 'run'))?.object.control.createdAt === createdAt;
+      if (isSameRun) own.push(earlier.version);
+    }
+    const state = await restoring.run(run.object, own, erasures);
     if (state === 'stale') return this.restoreRun(versions);
     if (state === 'crowded') throw redisFull();
     if (state === 'no_batch')
       this.restored.problems.push(`Run "${id}" is left out, because its batch ${batchIdOf(group)} is lost.`);
     if (state === 'stored') this.restored.runs++;
-    else if (state !== 'deleted') return;
-    for (const earlier of versions.filter(({ version }) => version < run.version)) {
-      // Another run may have had the id, in a Redis that was lost before.
-      const isSameRun = (await this.latest<RunObject>([earlier], 'run'))?.object.control.createdAt === createdAt;
-      if (isSameRun) await this.eraseEarlier('run', id, [earlier]);
-    }
   }
 
   private async endBatch(control: BatchControl, parts: Map<string, Version[]>): Promise<void> {
@@ -127,11 +125,6 @@ class Restorer {
     const id = batchIdOf(control.key);
     if (lacking > 0)
       this.restored.problems.push(`Batch ${id} lacks ${lacking} of its rows. Submit it again to run them.`);
-  }
-
-  /** Redis was lost before it had erased these, and a later deletion would not know of them. */
-  private eraseEarlier(part: string, id: string, versions: Version[]): Promise<void> {
-    return this.store.archive.restoring.erase(versions.map(({ version }) => `${version} ${part} ${id}`));
   }
 
   /** The latest version that can be read. */

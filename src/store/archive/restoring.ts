@@ -6,7 +6,10 @@ import { type BatchObject, isTooLargeForPage, type PageRow, type RunObject, whol
 
 type State = 'stored' | 'exists' | 'deleted' | 'stale' | 'crowded' | 'no_batch';
 
-/** Rebuilds stubs and batches from the archive's objects. Each step leaves alone what Redis has already. */
+/**
+ * Rebuilds stubs and batches from the archive's objects. Each step leaves alone what Redis has already. An object's
+ * `versions` begin with the latest, and the step that restores it has the others erased.
+ */
 export class Restoring {
   constructor(private readonly link: Link) {}
 
@@ -16,16 +19,20 @@ export class Restoring {
   }
 
   /** With the versions of its objects, by part. A batch that is being restored already counts as `stored`. */
-  async beginBatch({ control, state }: BatchObject, copies: Record<string, string>, erasures: number): Promise<State> {
-    const [args, payloads] = [{ control, copies, erasures, fields: Object.keys(state) }, Object.values(state)];
+  async beginBatch(
+    { control, state }: BatchObject,
+    versions: Record<string, string[]>,
+    erasures: number,
+  ): Promise<State> {
+    const [args, payloads] = [{ control, versions, erasures, fields: Object.keys(state) }, Object.values(state)];
     return (await this.link.ask<{ state: State }>({ op: 'restoreBatch', access: 'grow', args, payloads })).state;
   }
 
-  async run(object: RunObject, version: string, erasures: number): Promise<State> {
+  async run(object: RunObject, versions: string[], erasures: number): Promise<State> {
     const whole = wholeRunOf({ ...object, entries: object.entries.slice(0, 1), wholeResults: {}, definitions: {} });
     const args = {
       control: whole.control,
-      version,
+      versions,
       erasures,
       large: isTooLargeForPage(whole),
       expiresAt: whole.expiresAt,
@@ -37,11 +44,6 @@ export class Restoring {
     const rows = lines.map(({ runId: id, rowId, position, step }) => ({ id, rowId, position, step }));
     const payloads = lines.map(({ scores }) => (scores === undefined ? '' : toWellFormedJson(scores)));
     await this.link.send({ op: 'restoreRows', access: 'grow', args: { key, rows }, payloads });
-  }
-
-  /** Each is `VERSION ITEM`. */
-  async erase(objects: string[]): Promise<void> {
-    if (objects.length > 0) await this.link.commands('grow', [['SADD', this.link.keys.toErase(), ...objects]]);
   }
 
   /** Gives the number of rows that it lacks. */

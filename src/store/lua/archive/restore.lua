@@ -25,6 +25,14 @@ local function isStale(args)
   return (tonumber(exec('HGET', keys.archive(), 'erasures')) or 0) ~= args.erasures
 end
 
+-- Gives the latest version. Redis was lost before it had erased the others, and a deletion would not know of them.
+local function eraseEarlier(versions, item)
+  for index = 2, #versions do
+    archive.erase(versions[index], item)
+  end
+  return versions[1]
+end
+
 -- Makes a stub whole again. Args: id, version, and the parts for `stubs.fill`. Reply: { state }.
 function ops.bringBack(args, payload)
   local run = records.run(args.id)
@@ -53,15 +61,15 @@ function ops.putRun(args, payload)
   return { state = 'stored' }
 end
 
--- Makes the stub for an object. Args: control, version, large, expiresAt, and the `erasures` before it was read.
+-- Makes the stub for an object. Args: control, versions, large, expiresAt, and the `erasures` before it was read.
 -- Reply: { state }.
 function ops.restoreRun(args)
-  local run = args.control
-  if records.run(run.id) or archive.isDisowned(args.version, 'run ' .. run.id) then return { state = 'exists' } end
+  local run, item = args.control, 'run ' .. args.control.id
+  if records.run(run.id) or archive.isDisowned(args.versions[1], item) then return { state = 'exists' } end
   if isStale(args) then return { state = 'stale' } end
   local deletedAt = run.group and exec('HGET', keys.archive(), 'deleted:' .. run.group)
   if deletedAt and run.createdAt <= tonumber(deletedAt) then
-    archive.erase(args.version, 'run ' .. run.id)
+    archive.erase(eraseEarlier(args.versions, item), item)
     archive.erase(run.results, 'results ' .. run.id)
     return { state = 'deleted' }
   end
@@ -75,7 +83,7 @@ function ops.restoreRun(args)
     if exec('ZCOUNT', keys.index('status:' .. status), run.seq, run.seq) > 0 then run.seq = exec('INCR', keys.seq()) end
   end
   if run.seq > (tonumber(exec('GET', keys.seq())) or 0) then exec('SET', keys.seq(), run.seq) end
-  stubs.shrink(run, args.version)
+  stubs.shrink(run, eraseEarlier(args.versions, item))
   run.large, run.awaited = batch and args.large or nil, nil
   insert(run)
   if args.expiresAt then exec('ZADD', keys.intents(), args.expiresAt, 'run:' .. run.id) end
@@ -83,13 +91,13 @@ function ops.restoreRun(args)
   return { state = 'stored' }
 end
 
--- Makes a batch with no rows. Args: control, erasures, the `copies` by part, and the names of its other `fields`, whose
--- values are the payloads. Reply: { state }, which is "stored" if its rows are to be restored.
+-- Makes a batch with no rows. Args: control, erasures, the `versions` by part, and the names of its other `fields`,
+-- whose values are the payloads. Reply: { state }, which is "stored" if its rows are to be restored.
 function ops.restoreBatch(args, payload)
   local batch = records.group(args.control.key)
   if batch and batch.storing == schema.RESTORED_IN_PART then batch.storing = schema.RESTORING end
   if batch then return { state = batch.storing == schema.RESTORING and 'stored' or 'exists' } end
-  if archive.isDisowned(args.copies.batch, 'batch ' .. args.control.key) then return { state = 'exists' } end
+  if archive.isDisowned(args.versions.batch[1], 'batch ' .. args.control.key) then return { state = 'exists' } end
   if isStale(args) then return { state = 'stale' } end
   batch = records.put(keys.group(args.control.key), 'control', args.control)
   groups.clearTotals(batch)
@@ -100,8 +108,8 @@ function ops.restoreBatch(args, payload)
   for _, field in ipairs(args.fields) do
     exec('HSET', keys.group(batch.key), field, payload())
   end
-  for part, version in pairs(args.copies) do
-    exec('HSET', keys.copies(batch.key), part, version)
+  for part, versions in pairs(args.versions) do
+    exec('HSET', keys.copies(batch.key), part, eraseEarlier(versions, part .. ' ' .. batch.key))
   end
   return { state = 'stored' }
 end
