@@ -47,6 +47,15 @@ export function openFolder(root: string): Storage {
     }
   }
 
+  function remove(path: string): Promise<void> {
+    return rm(path, { recursive: true }).catch(async (error: NodeJS.ErrnoException) => {
+      ignoreMissing(error);
+      // It was never finished, or is gone already, or else the disk is away.
+      await access(root);
+      for (const left of [path + DRAFT, path]) await rm(left, { force: true, recursive: true });
+    });
+  }
+
   return {
     create: () => makeFolder(root),
     async write(name, bytes) {
@@ -68,14 +77,8 @@ export function openFolder(root: string): Storage {
     list,
     async remove(names) {
       const paths = names.map((name) => join(root, name));
-      for (const path of paths) {
-        await rm(path, { recursive: true }).catch(async (error: NodeJS.ErrnoException) => {
-          ignoreMissing(error);
-          // It was never finished, or is gone already, or else the disk is away.
-          await access(root);
-          for (const left of [path + DRAFT, path]) await rm(left, { force: true, recursive: true });
-        });
-      }
+      const removals = await Promise.allSettled(paths.map(remove));
+      for (const removal of removals) if (removal.status === 'rejected') throw removal.reason;
       for (const folder of new Set(paths.map((path) => dirname(path)))) await syncFolder(folder).catch(ignoreMissing);
     },
     close() {},

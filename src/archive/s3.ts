@@ -46,11 +46,13 @@ export function openBucket(Bucket: string, prefix: string): Storage {
       for (const folder of names.filter((name) => name.endsWith('/'))) {
         for await (const name of list(folder)) objects.push(name);
       }
+      let refusal: string | undefined;
       for (let from = 0; from < objects.length; from += REMOVED_AT_ONCE) {
         const Objects = objects.slice(from, from + REMOVED_AT_ONCE).map((name) => ({ Key: prefix + name }));
         const { Errors: [refused] = [] } = await client.deleteObjects({ Bucket, Delete: { Objects, Quiet: true } });
-        if (refused) throw new Error(`${refused.Key} was not deleted: ${refused.Message}`);
+        if (refused) refusal = `${refused.Key} was not deleted: ${refused.Message}`;
       }
+      if (refusal) throw new Error(refusal);
     },
     close: () => client.destroy(),
   };

@@ -13,7 +13,7 @@ export interface Storage {
   read(name: string): Promise<Buffer | undefined>;
   /** The names that are under a folder, at any depth and in no order. */
   list(folder: string): AsyncIterable<string>;
-  /** What is not there counts as removed. */
+  /** What is not there counts as removed. It fails for an object that is refused, once it has removed the others. */
   remove(names: string[]): Promise<void>;
   close(): void;
 }

@@ -1,19 +1,26 @@
-import { nameOf } from '../archive/names.js';
+import { type Address, nameOf } from '../archive/names.js';
 import { messageOf, TurnmillError } from '../core/errors.js';
 import type { Terms, Written } from '../store/archive/work.js';
 import type { Store } from '../store/store.js';
 
 const DELETION_TERMS = { count: 8, leaseMs: 60_000 };
 
+export interface Step {
+  outcome: 'idle' | 'some' | 'more';
+  /** Why a part of it was not done. A step that has failed and written nothing throws instead. */
+  failure?: unknown;
+}
+
 /**
  * One step of what the archive is owed. Nothing leaves Redis until its object is written, and the archive is seen to be
  * the right one both before and after. Any number of processes may do this at once.
  */
-export async function archiveStep(store: Store, terms: Terms): Promise<'idle' | 'some' | 'more'> {
+export async function archiveStep(store: Store, terms: Terms): Promise<Step> {
   const { place, runs, work } = store.archive;
   const { drafts, erase, more } = await work.claim(terms);
-  if (drafts.length + erase.length === 0) return more ? 'more' : 'idle';
-  const written = new Map<(typeof drafts)[number], Written>();
+  if (drafts.length + erase.length === 0) return { outcome: more ? 'more' : 'idle' };
+  const written = new Map<Address, Written>();
+  const giveUp = (some: Address[]): Promise<unknown> => Promise.all(some.map((draft) => work.giveUp(draft, terms)));
   try {
     const archive = await place.confirm();
     const wholes = await runs.inRedis(drafts.flatMap(({ part, id }) => (part === 'run' ? id : [])));
@@ -25,10 +32,12 @@ export async function archiveStep(store: Store, terms: Terms): Promise<'idle' | 
     await Promise.all([...written].map(([{ part }, { keep }]) => part === 'run' && keep()));
     // A page changes hundreds of stubs, so each has a script of its own.
     for (const [{ part }, { keep }] of written) if (part !== 'run') await keep();
-    for (const each of settled) if (each.status === 'rejected') throw each.reason;
-    return more ? 'more' : 'some';
+    const failure: unknown = settled.find((each) => each.status === 'rejected')?.reason;
+    if (failure && written.size === 0) throw failure;
+    await giveUp(drafts.filter((draft) => !written.has(draft)));
+    return { outcome: more ? 'more' : 'some', failure };
   } catch (error) {
-    await Promise.all(drafts.map((draft) => work.giveUp(draft, terms)));
+    await giveUp(drafts);
     throw error;
   }
 }
@@ -39,7 +48,8 @@ export async function finishDeletions(store: Store): Promise<void> {
     if (!(await store.archive.place.find())) return;
     // A page that is written again leaves its earlier version to be erased. A busy fleet always has something more.
     for (let lastSteps = 3; lastSteps > 0; ) {
-      const outcome = await archiveStep(store, DELETION_TERMS);
+      const { outcome, failure } = await archiveStep(store, DELETION_TERMS);
+      if (failure) throw failure;
       if (outcome !== 'more') lastSteps = outcome === 'idle' ? 0 : lastSteps - 1;
     }
   } catch (error) {

@@ -36,7 +36,7 @@ export async function storageOf(store: Store): Promise<StorageStatus> {
   const status = { usedBytes, maxBytes, state, archive } as const;
   const warnings = [
     state !== 'ok' && describeMemory(status),
-    archive?.problem && `Finished runs stay in Redis. ${archive.problem}`,
+    archive?.problem && `What the archive refuses waits in Redis. ${archive.problem}`,
   ];
   return { ...status, warning: warnings.filter(Boolean).join(' ') || null };
 }

@@ -9,6 +9,7 @@ import { TurnmillError } from '../../src/core/errors.js';
 import { defineAgent } from '../../src/index.js';
 import { diagnose } from '../../src/local/doctor/index.js';
 import { Restoring } from '../../src/store/archive/restoring.js';
+import { ArchiveWork } from '../../src/store/archive/work.js';
 import { BatchStore } from '../../src/store/batches.js';
 import { fault, toolUse } from '../../src/testing/index.js';
 import { collect } from '../conversations/support.js';
@@ -70,6 +71,9 @@ async function restoreAnd({ mill }, runId, act) {
   });
   await mill.archive.restore().finally(() => spy.mockRestore());
 }
+
+/** Submits until it is refused. Redis's buffers come and go, so one that was just over the mark may take a few more. */
+const fill = ({ ask }) => ask('cut').then(() => fill({ ask }));
 
 function logged() {
   const lines = [];
@@ -307,6 +311,58 @@ test('a batch whose restore was interrupted is neither canceled nor run again, u
   expect(fleet.model.requests).toHaveLength(2);
 });
 
+test.each(['run', 'batch'])(
+  'a %s that is deleted after a restore was killed takes its earlier versions with it',
+  async (kind) => {
+    const place = await folderPlace();
+    const fleet = await startArchiving(place);
+    const { mill } = fleet;
+    const doomed = await (kind === 'run' ? mill.submit('agent', 'SECRET') : mill.submitBatch('agent', ['SECRET']));
+    await (kind === 'run' ? doomed.result() : doomed.wait());
+    await fleet.settled();
+    await fleet.loseRedis();
+    // Redis was lost before it had erased these.
+    for (const name of await fleet.names()) {
+      const earlier = name.replace(/\d+(?=-\d+\.json\.gz$)/, (time) => time - 60_000);
+      await place.storage.write(earlier, await place.storage.read(name));
+    }
+    const step = kind === 'run' ? 'run' : 'beginBatch';
+    const real = Restoring.prototype[step];
+    vi.spyOn(Restoring.prototype, step).mockImplementationOnce(async function (...args) {
+      await real.apply(this, args);
+      throw new Error('Killed.');
+    });
+    onTestFinished(() => vi.restoreAllMocks());
+    await expect(mill.archive.restore()).rejects.toThrow('Killed.');
+
+    await doomed.delete();
+    expect(await mill.archive.restore()).toEqual({ runs: 0, batches: 0, problems: [] });
+    expect(await fleet.names()).toEqual([]);
+  },
+);
+
+test('an archive that refuses to erase still takes runs at its full pace, and says what it owes', async () => {
+  const refusal = new TurnmillError('archive_unavailable', 'Permission denied.');
+  const remove = vi.spyOn(Archive.prototype, 'remove').mockRejectedValue(refusal);
+  const claim = vi.spyOn(ArchiveWork.prototype, 'claim');
+  onTestFinished(() => vi.restoreAllMocks());
+  const fleet = await startArchiving(await folderPlace());
+  const { runId } = await fleet.ask('SECRET');
+  await fleet.settled();
+  await fleet.mill.run(runId).delete();
+  const problem = async () => (await fleet.mill.fleet.storage()).archive.problem;
+  await until(async () => expect(await problem()).toContain('Permission denied'));
+
+  claim.mockClear();
+  await times(100, () => fleet.ask('Hello'));
+  await until(async () => expect(await fleet.names('runs/')).toHaveLength(101));
+  expect(claim.mock.calls.some(([{ count }]) => count > 1)).toBe(true);
+  expect(await problem()).toContain('Permission denied');
+  remove.mockRestore();
+  await fleet.settled();
+  expect(await fleet.inArchive()).not.toContain('SECRET');
+});
+
 test('a run whose object can never be written does not keep the others from the archive', async () => {
   const spy = refuseWrites('/refused.');
   const fleet = await startArchiving(await folderPlace());
@@ -458,8 +514,8 @@ test('a small Redis warns, holds rows back while the archive is down, and then f
     expect((await batch.status()).waiting?.message).toMatch(/no new run starts.*not the archive/),
   );
   await until(() => expect(lines.join()).toContain('% full'));
-  expect(lines.join()).toContain('Finished runs stay in Redis');
-  await expect(fleet.ask()).rejects.toMatchObject({ code: 'redis_full' });
+  expect(lines.join()).toContain('What the archive refuses waits in Redis');
+  await expect(fill(fleet)).rejects.toMatchObject({ code: 'redis_full' });
 
   mount();
   expect(await batch.wait()).toMatchObject({ succeeded: 80 });
@@ -480,8 +536,7 @@ test('with no archive, a Redis that fills up says so long before, and keeps ever
     finding = (await diagnose(config)).find(({ check }) => check === 'redis_memory');
   }
   expect(finding).toMatchObject({ level: 'advice', fix: expect.stringContaining('TURNMILL_ARCHIVE') });
-  const fill = async () => ask('cut').then(fill);
-  await expect(fill()).rejects.toMatchObject({ code: 'redis_full' });
+  await expect(fill({ ask })).rejects.toMatchObject({ code: 'redis_full' });
   expect((await mill.run(first.runId).details()).messages).toHaveLength(4);
 
   await addWorker({ ...config, archive: newFolder() });

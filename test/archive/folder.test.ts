@@ -19,3 +19,11 @@ test("a folder's files are private, and what a killed writer left goes with its 
   await storage.remove(['a/b/2']);
   expect(readdirSync(join(parent, 'archive/a/b'))).toEqual(['1']);
 });
+
+test('an object that cannot be removed does not keep the others there', async () => {
+  const storage = openFolder(newFolder());
+  await storage.create();
+  for (const name of ['a/1', 'a/2']) await storage.write(name, Buffer.from('secret'));
+  await expect(storage.remove(['a/1/under-a-file', 'a/2'])).rejects.toThrow('ENOTDIR');
+  expect(await collect(storage.list('a/'))).toEqual(['a/1']);
+});

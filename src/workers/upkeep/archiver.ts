@@ -1,6 +1,6 @@
 import type { ReadyConfig } from '../../config/config.js';
 import { messageOf } from '../../core/errors.js';
-import { archiveStep } from '../../engine/archiving.js';
+import { archiveStep, type Step } from '../../engine/archiving.js';
 import type { Store } from '../../store/store.js';
 import { within } from '../shutdown.js';
 
@@ -24,6 +24,8 @@ const SHOWN_MS = 60_000;
  */
 export class Archiver {
   private problem: string | undefined;
+  /** The last step failed and wrote nothing. An object that fails among others does not slow them. */
+  private isStuck = false;
   private hasArchive = false;
   private workedAt = Date.now();
   private restsUntil = 0;
@@ -68,12 +70,12 @@ export class Archiver {
   }
 
   private async mayRest(): Promise<boolean> {
-    if (this.problem || !this.hasArchive) return true;
+    if (this.isStuck || !this.hasArchive) return true;
     return Date.now() - this.workedAt > REST_MS && !(await this.store.archive.work.isAnyRunning().catch(() => false));
   }
 
   private catchUp(): void {
-    while (this.extraSteps.size < EXTRA_STEPS && !this.problem && !this.isFinishing) {
+    while (this.extraSteps.size < EXTRA_STEPS && !this.isStuck && !this.isFinishing) {
       const step = this.attempt(this.config.archiveAfterMs).then((outcome) => {
         this.extraSteps.delete(step);
         if (outcome === 'more') this.catchUp();
@@ -82,7 +84,7 @@ export class Archiver {
     }
   }
 
-  private async attempt(idleMs: number): Promise<'idle' | 'some' | 'more'> {
+  private async attempt(idleMs: number): Promise<Step['outcome']> {
     const { store, config } = this;
     const startedAt = Date.now();
     const slow = setInterval(
@@ -92,15 +94,17 @@ export class Archiver {
     try {
       const isFound = await store.archive.place.find({ records: true });
       this.hasArchive = isFound !== undefined;
-      // An archive that is slow gets as long as it needs, and one that has failed is tried with a single object.
+      // An archive that is slow gets as long as it needs, and one that is stuck is tried with a single object.
       const leaseMs = Math.max(config.recoveryMs, 4 * this.lastStepMs);
-      const outcome = isFound
-        ? await archiveStep(store, { idleMs, leaseMs, count: this.problem ? 1 : AT_ONCE })
-        : 'idle';
+      const { outcome, failure }: Step = isFound
+        ? await archiveStep(store, { idleMs, leaseMs, count: this.isStuck ? 1 : AT_ONCE })
+        : { outcome: 'idle' };
       if (outcome !== 'idle') this.lastStepMs = Date.now() - startedAt;
-      this.report(undefined);
+      this.isStuck = false;
+      this.report(failure ? messageOf(failure) : undefined);
       return outcome;
     } catch (error) {
+      this.isStuck = true;
       this.report(messageOf(error));
       return 'idle';
     } finally {
@@ -112,7 +116,7 @@ export class Archiver {
     const { store } = this;
     if (store.closed || (!problem && !this.problem)) return;
     if (!problem) store.log.info('The archive works again.');
-    else if (!this.problem) store.log.error(`Finished runs stay in Redis for now. ${problem}`);
+    else if (!this.problem) store.log.error(`What the archive refuses waits in Redis. ${problem}`);
     this.problem = problem;
     store.archive.place.report(problem, SHOWN_MS).catch(() => {});
   }
