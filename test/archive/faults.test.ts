@@ -611,3 +611,23 @@ test.each(['gs://bucket', 's3://', 's3://key:secret@bucket/x', 's3://bucket/../x
     expect(() => resolveConfig({ archive })).toThrow(/^Config: archive is neither a folder nor a bucket(?!.*secret)/);
   },
 );
+
+test('a deletion of many runs passes over the rows that are being restored, and says so once it has done the rest', async () => {
+  const fleet = await startArchiving(await folderPlace());
+  const { mill } = fleet;
+  await times(110, () => fleet.ask('SECRET'));
+  await (await mill.submitBatch('agent', ['Hello'])).wait();
+  await fleet.settled();
+  await fleet.loseRedis();
+  vi.spyOn(Restoring.prototype, 'endBatch').mockRejectedValueOnce(new Error('Killed.'));
+  onTestFinished(() => vi.restoreAllMocks());
+  await expect(mill.archive.restore()).rejects.toThrow('Killed.');
+
+  const before = new Date(Date.now() + 60_000);
+  await expect(mill.runs.delete({ before })).rejects.toMatchObject(failure('conflict', 'is being restored'));
+  expect(await mill.runs.list()).toHaveLength(1);
+  expect(await fleet.names('runs/')).toHaveLength(1);
+  await mill.archive.restore();
+  expect(await mill.runs.delete({ before })).toBe(1);
+  await fleet.expectSound();
+});

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { checkOptions } from '../../config/check.js';
 import type { ReadyConfig } from '../../config/config.js';
-import { refuse } from '../../core/errors.js';
+import { refuse, TurnmillError } from '../../core/errors.js';
 import { finishDeletions } from '../../engine/archiving.js';
 import { deleteRun } from '../../engine/cancel.js';
 import { groupKey } from '../../store/schema/index.js';
@@ -33,15 +33,22 @@ export async function deleteRuns(store: Store, config: ReadyConfig, filter: Dele
   if (indexes.length === 0 && !before) refuse('Say which runs to delete, by tags, group or before.');
   let deleted = 0;
   let cursor: number | undefined;
+  let refusal: string | undefined;
+  // The rows of a batch that is being restored must not keep the other runs from being deleted.
+  const passOver = (error: unknown): void => {
+    if (!(error instanceof TurnmillError) || error.code !== 'conflict') throw error;
+    refusal = error.message;
+  };
   do {
     const { runs, next } = await store.lists.find(indexes, RUNS_AT_ONCE, cursor);
     const chosen = runs.filter(
       ({ parent, finishedAt }) => !parent && (!before || Number(finishedAt) < before.getTime()),
     );
-    const outcomes = await Promise.all(chosen.map(({ id }) => dryRun || deleteRun(store, config, id)));
+    const outcomes = await Promise.all(chosen.map(({ id }) => dryRun || deleteRun(store, config, id).catch(passOver)));
     deleted += outcomes.filter(Boolean).length;
     cursor = next;
   } while (cursor !== undefined);
   if (!dryRun) await finishDeletions(store);
+  if (refusal) throw new TurnmillError('conflict', `Some rows are left, and the other runs are deleted. ${refusal}`);
   return deleted;
 }
