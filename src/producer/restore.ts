@@ -88,10 +88,13 @@ class Restorer {
     const { restoring } = this.store.archive;
     const erasures = await restoring.erasures();
     const batch = await this.latest<BatchObject>(parts.get('batch') ?? [], 'batch');
+    if (!batch) return undefined;
     const versions = Object.fromEntries([...parts].map(([part, all]) => [part, all.map(({ version }) => version)]));
-    const state = batch && (await restoring.beginBatch(batch.object, versions, erasures));
+    // A later version that cannot be read must not have this one erased.
+    versions.batch = versions.batch?.filter((version) => version <= batch.version) ?? [];
+    const state = await restoring.beginBatch(batch.object, versions, erasures);
     if (state === 'stale') return this.beginBatch(parts);
-    return state === 'stored' ? batch?.object.control : undefined;
+    return state === 'stored' ? batch.object.control : undefined;
   }
 
   private async restoreRun(versions: Version[]): Promise<void> {

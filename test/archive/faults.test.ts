@@ -631,3 +631,19 @@ test('a deletion of many runs passes over the rows that are being restored, and 
   expect(await mill.runs.delete({ before })).toBe(1);
   await fleet.expectSound();
 });
+
+test('a batch whose latest object is damaged keeps the one that it was restored from', async () => {
+  const place = await folderPlace();
+  const fleet = await startArchiving(place);
+  await (await fleet.mill.submitBatch('agent', ['Hello'])).wait();
+  await fleet.settled();
+  await fleet.loseRedis();
+  const name = (await fleet.names('batches/')).find((each) => each.includes('/batch.'));
+  const later = name.replace(/\d+(?=-\d+\.json\.gz$)/, (time) => Number(time) + 1);
+  await place.storage.write(later, Buffer.from('damaged'));
+
+  const restored = { runs: 1, batches: 1, problems: [expect.stringContaining('is damaged')] };
+  expect(await fleet.mill.archive.restore()).toEqual(restored);
+  await fleet.loseRedis();
+  expect(await fleet.mill.archive.restore()).toEqual(restored);
+});
