@@ -20,7 +20,8 @@ export async function archiveStep(store: Store, terms: Terms): Promise<Step> {
   const { drafts, erase, more } = await work.claim(terms);
   if (drafts.length + erase.length === 0) return { outcome: more ? 'more' : 'idle' };
   const written = new Map<Address, Written>();
-  const giveUp = (some: Address[]): Promise<unknown> => Promise.all(some.map((draft) => work.giveUp(draft, terms)));
+  const giveUp = (some: Address[], pauseMs = 0): Promise<unknown> =>
+    Promise.all(some.map((draft) => work.giveUp(draft, terms, pauseMs)));
   try {
     const archive = await place.confirm();
     const wholes = await runs.inRedis(drafts.flatMap(({ part, id }) => (part === 'run' ? id : [])));
@@ -33,8 +34,10 @@ export async function archiveStep(store: Store, terms: Terms): Promise<Step> {
     // A page changes hundreds of stubs, so each has a script of its own.
     for (const [{ part }, { keep }] of written) if (part !== 'run') await keep();
     const failure: unknown = settled.find((each) => each.status === 'rejected')?.reason;
+    const refused = drafts.filter((draft) => !written.has(draft));
+    // Each try leaves an object to erase, and those pile up in Redis while erasing fails too.
+    await giveUp(refused, settled[0].status === 'rejected' ? terms.leaseMs : 0);
     if (failure && written.size === 0) throw failure;
-    await giveUp(drafts.filter((draft) => !written.has(draft)));
     return { outcome: more ? 'more' : 'some', failure };
   } catch (error) {
     await giveUp(drafts);

@@ -647,3 +647,17 @@ test('a batch whose latest object is damaged keeps the one that it was restored 
   await fleet.loseRedis();
   expect(await fleet.mill.archive.restore()).toEqual(restored);
 });
+
+test('an object that can be neither written nor erased is not tried again with every other run', async () => {
+  const spy = refuseWrites('/refused.');
+  vi.spyOn(Archive.prototype, 'remove').mockRejectedValue(new TurnmillError('archive_unavailable', 'Not deleted.'));
+  onTestFinished(() => vi.restoreAllMocks());
+  const fleet = await startArchiving(await folderPlace(), { config: { recoveryMs: 600_000 } });
+  await fleet.ask('Hello', { id: 'refused' });
+  for (let count = 1; count <= 5; count++) {
+    await fleet.ask('Hello');
+    await until(async () => expect(await fleet.names('runs/')).toHaveLength(count));
+  }
+  expect(spy.mock.calls.filter(([name]) => name.includes('/refused.'))).toHaveLength(2);
+  await until(async () => expect((await fleet.mill.fleet.storage()).archive.problem).toContain('Not deleted'));
+});

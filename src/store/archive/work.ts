@@ -65,8 +65,8 @@ export class ArchiveWork {
     return (await this.link.read<[number]>(['EXISTS', this.link.keys.index('status:running')]))[0] === 1;
   }
 
-  async giveUp(draft: Address, { idleMs }: Terms): Promise<void> {
-    await this.link.send({ op: 'giveUpDraft', access: 'hint', args: { object: memberOf(draft), idleMs } });
+  async giveUp(draft: Address, { idleMs }: Terms, pauseMs: number): Promise<void> {
+    await this.link.send({ op: 'giveUpDraft', access: 'hint', args: { object: memberOf(draft), idleMs, pauseMs } });
   }
 
   async noteErased(objects: Address[]): Promise<void> {

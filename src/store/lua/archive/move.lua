@@ -38,12 +38,12 @@ local function dueUpTo(idleMs)
   return math.max(archive.AFTER_THOSE, groups.memoryShare() > SHORT_OF_MEMORY_ABOVE and now or now - idleMs)
 end
 
--- The item is due again at once, but behind the others that are, so one that always fails does not stop them. A client
--- or a worker that is leaving does not know the idle time of whoever tries next, so it gives a score that needs none.
-local function giveUp(object, idleMs)
+-- The item is due again after any pause, behind the others that are, so one that always fails does not stop them. A
+-- client or a worker that is leaving does not know the idle time of whoever tries next, so its score needs none.
+local function giveUp(object, idleMs, pauseMs)
   local version, item = string.match(object, '^(%S+) (.*)$')
   archive.keep(version, item, false)
-  archive.note(item, idleMs and idleMs >= 0 and dueUpTo(idleMs) or archive.AFTER_THOSE)
+  archive.note(item, idleMs and idleMs >= 0 and dueUpTo(idleMs) + (pauseMs or 0) or archive.AFTER_THOSE)
   if not string.find(item, '^run ') then exec('SADD', keys.givenUp(), item) end
 end
 
@@ -106,9 +106,9 @@ function ops.claimArchiving(args)
   return { drafts = drafts[1] and drafts, erase = erase[1] and erase, more = more }
 end
 
--- For an object that could not be written. Args: object, idleMs.
+-- For an object that could not be written. Args: object, idleMs, pauseMs.
 function ops.giveUpDraft(args)
-  if exec('ZSCORE', keys.drafts(), args.object) then giveUp(args.object, args.idleMs) end
+  if exec('ZSCORE', keys.drafts(), args.object) then giveUp(args.object, args.idleMs, args.pauseMs) end
 end
 
 -- Args: id, version, the `seq`, `step` and `copy` that the run had when it was read, and whether it is too `large` for
