@@ -661,3 +661,14 @@ test('an object that can be neither written nor erased is not tried again with e
   expect(spy.mock.calls.filter(([name]) => name.includes('/refused.'))).toHaveLength(2);
   await until(async () => expect((await fleet.mill.fleet.storage()).archive.problem).toContain('Not deleted'));
 });
+
+test('the last worker to stop archives what has finished, even if the archive refuses to erase', async () => {
+  vi.spyOn(Archive.prototype, 'remove').mockRejectedValue(new TurnmillError('archive_unavailable', 'Not deleted.'));
+  onTestFinished(() => vi.restoreAllMocks());
+  const fleet = await startArchiving(await folderPlace(), { config: { archiveAfterMs: 3_600_000 } });
+  await fleet.mill.run((await fleet.ask('huge')).runId).delete();
+  await until(async () => expect((await fleet.mill.fleet.storage()).archive.problem).toContain('Not deleted'));
+  await fleet.ask('Hello', { id: 'last' });
+  await fleet.worker.close();
+  expect((await fleet.names('runs/')).join()).toContain('/last.');
+});

@@ -60,7 +60,7 @@ export class Archiver {
   /** The last worker to leave archives what has finished, idle or not, because nobody else would. */
   async finish(): Promise<void> {
     this.isFinishing = true;
-    if (!this.hasArchive || this.problem) return;
+    if (!this.hasArchive) return;
     const roster = await within(ASKING_MS, this.store.fleet.roster());
     const finishAll = async (): Promise<void> => {
       await Promise.all([this.step, ...this.extraSteps]);
