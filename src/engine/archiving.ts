@@ -22,6 +22,7 @@ export async function archiveStep(store: Store, terms: Terms): Promise<Step> {
   const written = new Map<Address, Written>();
   const giveUp = (some: Address[], pauseMs = 0): Promise<unknown> =>
     Promise.all(some.map((draft) => work.giveUp(draft, terms, pauseMs)));
+  let failure: unknown;
   try {
     const archive = await place.confirm();
     const wholes = await runs.inRedis(drafts.flatMap(({ part, id }) => (part === 'run' ? id : [])));
@@ -33,16 +34,16 @@ export async function archiveStep(store: Store, terms: Terms): Promise<Step> {
     await Promise.all([...written].map(([{ part }, { keep }]) => part === 'run' && keep()));
     // A page changes hundreds of stubs, so each has a script of its own.
     for (const [{ part }, { keep }] of written) if (part !== 'run') await keep();
-    const failure: unknown = settled.find((each) => each.status === 'rejected')?.reason;
+    failure = settled.find((each) => each.status === 'rejected')?.reason;
     const refused = drafts.filter((draft) => !written.has(draft));
     // Each try leaves an object to erase, and those pile up in Redis while erasing fails too.
     await giveUp(refused, settled[0].status === 'rejected' ? terms.leaseMs : 0);
-    if (failure && written.size === 0) throw failure;
-    return { outcome: more ? 'more' : 'some', failure };
   } catch (error) {
     await giveUp(drafts);
     throw error;
   }
+  if (failure && written.size === 0) throw failure;
+  return { outcome: more ? 'more' : 'some', failure };
 }
 
 /** Takes the deletions that Redis has recorded to the archive. If that is down, the workers do so when it is back. */

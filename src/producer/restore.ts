@@ -78,7 +78,7 @@ class Restorer {
       if (!run) return;
       const { depth = 0 } = run.object.control;
       const runs = levels.get(depth) ?? [];
-      runs.push(versions.filter(({ version }) => version <= run.version));
+      runs.push(run.versions);
       levels.set(depth, runs);
     });
     return [...levels].sort(([a], [b]) => b - a).map(([, runs]) => runs);
@@ -89,9 +89,8 @@ class Restorer {
     const erasures = await restoring.erasures();
     const batch = await this.latest<BatchObject>(parts.get('batch') ?? [], 'batch');
     if (!batch) return undefined;
-    const versions = Object.fromEntries([...parts].map(([part, all]) => [part, all.map(({ version }) => version)]));
-    // A later version that cannot be read must not have this one erased.
-    versions.batch = versions.batch?.filter((version) => version <= batch.version) ?? [];
+    const usable = [...new Map(parts).set('batch', batch.versions)];
+    const versions = Object.fromEntries(usable.map(([part, all]) => [part, all.map(({ version }) => version)]));
     const state = await restoring.beginBatch(batch.object, versions, erasures);
     if (state === 'stale') return this.beginBatch(parts);
     return state === 'stored' ? batch.object.control : undefined;
@@ -104,7 +103,7 @@ class Restorer {
     if (!run) return;
     const { id, group, createdAt } = run.object.control;
     const own = [run.version];
-    for (const earlier of versions.filter(({ version }) => version < run.version)) {
+    for (const earlier of run.versions.slice(1)) {
       // Another run may have had the id, in a Redis that was lost before.
       const isSameRun = (await this.latest<RunObject>([earlier], 'run'))?.object.control.createdAt === createdAt;
       if (isSameRun) own.push(earlier.version);
@@ -130,14 +129,15 @@ class Restorer {
       this.restored.problems.push(`Batch ${id} lacks ${lacking} of its rows. Submit it again to run them.`);
   }
 
-  /** The latest version that can be read. */
+  /** The latest version that can be read, and the `versions` from it on. A damaged one must not have those erased. */
   private async latest<T>(
     versions: Version[],
     kind: 'run' | 'batch' | 'rows',
-  ): Promise<{ object: T; version: string } | undefined> {
-    for (const { name, version } of versions) {
+  ): Promise<{ object: T; version: string; versions: Version[] } | undefined> {
+    for (const [index, { name, version }] of versions.entries()) {
       try {
-        return { object: await this.store.archive.place.read<T>(name, kind, 'An object'), version };
+        const object = await this.store.archive.place.read<T>(name, kind, 'An object');
+        return { object, version, versions: versions.slice(index) };
       } catch (error) {
         if (!isDamage(error)) throw error;
         // One that has been erased since it was listed is no loss.
