@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { onceFor } from '../once.js';
 import type { ZodSchema } from '../tool.js';
 
 type Node = z.core.$ZodType;
@@ -6,8 +7,6 @@ type Definition = Record<string, unknown>;
 
 /** The fields of a definition that hold the schemas which the input passes through. */
 const INNER = ['innerType', 'element', 'options', 'items', 'rest', 'valueType', 'catchall', 'left', 'right', 'in'];
-
-const closed = new WeakMap<Node, Node>();
 
 /** Made at the first use, because a recursive schema holds itself. */
 function closeShape(shape: Record<string, Node>): object {
@@ -72,11 +71,7 @@ function copyOf(node: Node): Node {
   return def.type === 'intersection' ? closeIntersection(node, merged) : new node._zod.constr(merged);
 }
 
-function close(node: Node): Node {
-  const copy = closed.get(node) ?? copyOf(node);
-  closed.set(node, copy);
-  return copy;
-}
+const close: (node: Node) => Node = onceFor(copyOf);
 
 /** The same schema, but that it refuses each key which it would strip. A union then takes the form that keeps them. */
 export function withoutStripping(schema: ZodSchema): ZodSchema {
